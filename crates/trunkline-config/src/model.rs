@@ -1,0 +1,74 @@
+//! What a target means, once it has been read.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::settings::{ServerSettings, Settings};
+
+/// The servers behind a target, and our settings for them.
+#[derive(Clone, Debug, Default)]
+pub struct Config {
+    /// The files that were read, the config itself first. Empty for a URL or a command.
+    pub files: Vec<PathBuf>,
+    /// The folder that relative paths start at.
+    pub base: PathBuf,
+    /// Whether the target is a URL or a command, whose one server is passed through as it is.
+    pub passthrough: bool,
+    /// The servers, in the file's order.
+    pub servers: Vec<ServerEntry>,
+    /// The `trunkline` section.
+    pub settings: Settings,
+    /// What is odd but harmless.
+    pub warnings: Vec<String>,
+}
+
+/// One server. A reload restarts it only if its entry has changed.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ServerEntry {
+    /// Its key in the file.
+    pub name: String,
+    /// Where it stands, such as `mcp.json, line 4`. Clear it before comparing entries.
+    pub place: String,
+    /// How to reach it, or why it is off.
+    pub launch: Result<Launch, Off>,
+    /// How long it may take to start, if the application's entry says.
+    pub start_timeout: Option<Duration>,
+    /// How long a call may take, if the application's entry says.
+    pub call_timeout: Option<Duration>,
+    /// Its part of the `trunkline` section, with the entry's own tool filters merged in.
+    pub settings: ServerSettings,
+}
+
+/// Why a server is not started.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Off {
+    /// The config turns it off.
+    Disabled,
+    /// Its entry is wrong, or has a restriction that we cannot honour. The message names file, line and key.
+    Broken(String),
+}
+
+/// How to reach a server. Variables are filled in, but for `${user:NAME}` in `env` and `headers`.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Launch {
+    /// A child process on stdio.
+    Command {
+        /// The program. `trunkline` means this executable.
+        program: String,
+        /// Its arguments.
+        args: Vec<String>,
+        /// What the entry adds to the base environment.
+        env: Vec<(String, String)>,
+        /// The folder that it starts in.
+        cwd: PathBuf,
+    },
+    /// A server on HTTP.
+    Url {
+        /// Its endpoint.
+        url: String,
+        /// Headers for each request.
+        headers: Vec<(String, String)>,
+        /// Whether the entry says that it speaks HTTP+SSE. Otherwise that is probed.
+        sse: bool,
+    },
+}
