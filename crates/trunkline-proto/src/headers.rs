@@ -58,7 +58,7 @@ impl Mirrored {
                 ("properties", path) => {
                     for (name, property) in value.as_object().into_iter().flatten() {
                         let mut deeper =
-                            path.as_ref().map(|path| [path.as_slice(), &[name.clone()]].concat());
+                            path.as_ref().map(|path| [path.as_slice(), std::slice::from_ref(name)].concat());
                         self.collect(property, deeper.as_mut())?;
                     }
                 }
