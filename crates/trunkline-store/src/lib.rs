@@ -1,0 +1,35 @@
+//! What must outlive a process: a database that several processes share, and the node's secret.
+//!
+//! Each crate owns its tables, as a [`Component`], and writes SQL that SQLite and PostgreSQL both take:
+//! the types `BIGINT`, `TEXT` and `BYTEA`, parameters `?1`, `?2`, `ON CONFLICT` and `RETURNING`.
+//!
+//! ```
+//! use trunkline_store::{Component, Store, params};
+//!
+//! const NOTES: Component = Component { name: "notes", migrations: &["CREATE TABLE notes (body TEXT)"] };
+//!
+//! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let folder = tempfile::tempdir()?;
+//! let store = Store::open(folder.path(), None).await?;
+//! store.migrate(NOTES).await?;
+//! store.execute("INSERT INTO notes VALUES (?1)", params!["hello"]).await?;
+//! let rows = store.query("SELECT body FROM notes", params![]).await?;
+//! assert_eq!(rows[0].get::<String>(0)?, "hello");
+//! # Ok(()) }
+//! ```
+
+mod error;
+mod folder;
+mod lease;
+mod migrate;
+mod secret;
+mod sqlite;
+mod store;
+mod value;
+
+pub use error::{Error, Result};
+pub use folder::{create_private_folder, kept_text, state_folder};
+pub use lease::Lease;
+pub use migrate::Component;
+pub use store::{Store, Transaction, now_ms};
+pub use value::{FromValue, Row, Value};

@@ -1,0 +1,123 @@
+//! All that knows of SQLite. Every function here blocks.
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use rusqlite::types::{Assign, ValueRef};
+use rusqlite::{ErrorCode, OpenFlags, ToSql, params_from_iter};
+
+use crate::folder::create_once;
+use crate::{Error, Result, Row, Value};
+
+/// How long to wait for another process's write.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+pub(crate) struct Connection {
+    inner: rusqlite::Connection,
+    path: PathBuf,
+}
+
+impl Connection {
+    pub fn open(path: &Path) -> Result<Self> {
+        // SQLite gives its side files the mode of the main one.
+        create_once(path, String::new)?;
+        let open = || {
+            let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+            let inner = rusqlite::Connection::open_with_flags(path, flags)?;
+            inner.busy_timeout(PATIENCE)?;
+            inner.set_prepared_statement_cache_capacity(128);
+            inner.execute_batch(
+                "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON;
+                 PRAGMA journal_size_limit = 67108864",
+            )?;
+            Ok::<_, rusqlite::Error>(inner)
+        };
+        let start = Instant::now();
+        loop {
+            match open() {
+                Ok(inner) => return Ok(Self { inner, path: path.into() }),
+                // The switch to WAL does not wait for its lock, so first starts that race must try again.
+                Err(error)
+                    if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy)
+                        && start.elapsed() < PATIENCE =>
+                {
+                    std::thread::sleep(Duration::from_millis(5));
+                }
+                Err(error) => return Err(Error::Database(format!("{}: {error}", path.display()))),
+            }
+        }
+    }
+
+    pub fn execute(&self, sql: &str, params: &[Value<'_>]) -> Result<usize> {
+        self.inner.prepare_cached(sql).and_then(|mut it| it.execute(params_from_iter(params))).map_err(failed)
+    }
+
+    pub fn script(&self, sql: &str) -> Result<()> {
+        self.inner.execute_batch(sql).map_err(failed)
+    }
+
+    pub fn query(&self, sql: &str, params: &[Value<'_>]) -> Result<Vec<Row>> {
+        let mut statement = self.inner.prepare_cached(sql).map_err(failed)?;
+        let width = statement.column_count();
+        let read = |row: &rusqlite::Row<'_>| {
+            (0..width).map(|column| row.get_ref(column).map(cell)).collect::<Result<_, _>>().map(Row)
+        };
+        statement.query_map(params_from_iter(params), read).and_then(Iterator::collect).map_err(failed)
+    }
+
+    /// Takes the write lock at once, because a reader that turns writer is refused without waiting.
+    pub fn transaction<T, E: From<Error>>(&self, work: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
+        self.execute("BEGIN IMMEDIATE", &[])?;
+        let _rollback = Rollback(self);
+        let result = work()?;
+        self.execute("COMMIT", &[])?;
+        Ok(result)
+    }
+
+    /// Commits are in the write-ahead log. SQLite holds no lock on that file, so we may open it.
+    pub fn sync(&self) -> Result<()> {
+        let mut log = self.path.clone();
+        log.as_mut_os_string().push("-wal");
+        std::fs::File::options()
+            .write(true)
+            .open(&log)
+            .and_then(|log| log.sync_data())
+            .map_err(Error::file(&log))
+    }
+}
+
+/// Undoes a transaction that an error or a panic left open.
+struct Rollback<'a>(&'a Connection);
+
+impl Drop for Rollback<'_> {
+    fn drop(&mut self) {
+        if !self.0.inner.is_autocommit() {
+            let _ = self.0.script("ROLLBACK");
+        }
+    }
+}
+
+fn failed(error: rusqlite::Error) -> Error {
+    Error::Database(error.to_string())
+}
+
+fn cell(value: ValueRef<'_>) -> Value<'static> {
+    match value {
+        ValueRef::Null => Value::Null,
+        ValueRef::Integer(number) => number.into(),
+        ValueRef::Real(number) => number.to_string().into(),
+        ValueRef::Text(text) => String::from_utf8_lossy(text).into_owned().into(),
+        ValueRef::Blob(bytes) => bytes.to_vec().into(),
+    }
+}
+
+impl ToSql for Value<'_> {
+    fn to_sql(&self, slot: Assign<'_>) -> rusqlite::Result<()> {
+        match self {
+            Self::Null => slot.assign_null(),
+            Self::Integer(number) => slot.assign_int(*number),
+            Self::Text(text) => slot.assign_transient_text(text),
+            Self::Bytes(bytes) => slot.assign_transient_blob(bytes),
+        }
+    }
+}
