@@ -1,6 +1,29 @@
 //! Reads and edits the MCP configs of Trunkline and of other applications.
+//!
+//! ```
+//! let config = trunkline_config::load("https://docs.example.com/mcp")?;
+//! assert!(config.passthrough);
+//! assert_eq!(config.servers[0].name, "docs.example.com");
+//! # Ok::<(), trunkline_config::ConfigError>(())
+//! ```
 
+mod apps;
+mod document;
+mod environment;
+mod error;
+mod files;
 mod model;
+mod node;
+mod read;
+pub mod secrets;
+mod sensitive;
 pub mod settings;
+mod target;
 
+pub use apps::App;
+pub use environment::{Environment, home};
+pub use error::ConfigError;
+pub use files::{create_private_dir, write_private};
 pub use model::*;
+pub use sensitive::redact_url;
+pub use target::{Target, load, load_in};

@@ -1,14 +1,17 @@
 //! What a target means, once it has been read.
 
+use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use crate::sensitive::redact_url;
 use crate::settings::{ServerSettings, Settings};
 
 /// The servers behind a target, and our settings for them.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct Config {
-    /// The files that were read, the config itself first. Empty for a URL or a command.
+    /// The files that it depends on, the config itself first. A later one, such as an `envFile`, may not
+    /// exist yet. Empty for a URL or a command.
     pub files: Vec<PathBuf>,
     /// The folder that relative paths start at.
     pub base: PathBuf,
@@ -20,10 +23,13 @@ pub struct Config {
     pub settings: Settings,
     /// What is odd but harmless.
     pub warnings: Vec<String>,
+    /// The values to mask in logs and messages, longest first: stored secrets, and what looks like a
+    /// credential among variables, arguments, `env`, headers and URLs.
+    pub secrets: Vec<String>,
 }
 
 /// One server. A reload restarts it only if its entry has changed.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, PartialEq)]
 pub struct ServerEntry {
     /// Its key in the file.
     pub name: String,
@@ -49,7 +55,7 @@ pub enum Off {
 }
 
 /// How to reach a server. Variables are filled in, but for `${user:NAME}` in `env` and `headers`.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, PartialEq)]
 pub enum Launch {
     /// A child process on stdio.
     Command {
@@ -71,4 +77,42 @@ pub enum Launch {
         /// Whether the entry says that it speaks HTTP+SSE. Otherwise that is probed.
         sse: bool,
     },
+}
+
+// Settings, arguments and values may all hold secrets, so `Debug` shows none of them.
+
+impl fmt::Debug for Config {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (f.debug_struct("Config").field("files", &self.files).field("servers", &self.servers))
+            .field("warnings", &self.warnings)
+            .finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for ServerEntry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (f.debug_struct("ServerEntry").field("name", &self.name).field("place", &self.place))
+            .field("launch", &self.launch)
+            .finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for Launch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fn names(pairs: &[(String, String)]) -> Vec<&str> {
+            pairs.iter().map(|(name, _)| name.as_str()).collect()
+        }
+        match self {
+            Self::Command { program, env, cwd, .. } => {
+                (f.debug_struct("Command").field("program", program).field("env", &names(env)))
+                    .field("cwd", cwd)
+                    .finish_non_exhaustive()
+            }
+            Self::Url { url, headers, sse } => {
+                (f.debug_struct("Url").field("url", &redact_url(url)).field("headers", &names(headers)))
+                    .field("sse", sse)
+                    .finish()
+            }
+        }
+    }
 }

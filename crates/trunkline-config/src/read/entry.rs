@@ -1,0 +1,72 @@
+//! One server's entry, in any application's spelling.
+
+use std::time::Duration;
+
+use super::dialect::TimeUnit;
+use super::layout::Found;
+use super::variables::Variables;
+use super::{Notes, launch, restrictions};
+use crate::error::Result;
+use crate::model::{Off, ServerEntry};
+use crate::node::Node;
+use crate::settings::ServerSettings;
+
+/// Reads an entry. A fault in it turns off this server, and no other.
+pub(super) fn read(found: &Found, settings: ServerSettings, notes: &mut Notes) -> ServerEntry {
+    let mut server = ServerEntry {
+        name: found.node.key().into(),
+        place: found.node.place(),
+        launch: Err(Off::Disabled),
+        start_timeout: None,
+        call_timeout: None,
+        settings,
+    };
+    let mut read = || {
+        let entry = &found.node;
+        if found.switched_off || restrictions::is_disabled(entry)? {
+            return Ok(());
+        }
+        if server.name.trim().is_empty() || server.name.contains(char::is_control) {
+            return Err(entry.error("a server needs a name, without control characters"));
+        }
+        entry.refuse_repeats()?;
+        restrictions::apply(entry, &mut server.settings, notes)?;
+        server.start_timeout =
+            duration(entry, "startup_timeout_sec", 1.0)?.or(duration(entry, "startup_timeout_ms", 1e-3)?);
+        server.call_timeout = call_timeout(found, notes)?;
+        let mut variables =
+            Variables { file: found.file, environment: found.environment, notes, own: Vec::new() };
+        server.launch = Ok(launch::read(entry, &mut variables)?);
+        Ok(())
+    };
+    if let Err(error) = read() {
+        server.launch = Err(Off::Broken(error.0));
+    }
+    server
+}
+
+fn call_timeout(found: &Found, notes: &mut Notes) -> Result<Option<Duration>> {
+    let entry = &found.node;
+    let explicit = duration(entry, "tool_timeout_sec", 1.0)?;
+    let (None, Some(as_seconds)) = (explicit, duration(entry, "timeout", 1.0)?) else { return Ok(explicit) };
+    Ok(Some(match (found.file.dialect.timeout, as_seconds.as_secs()) {
+        (TimeUnit::Seconds, _) | (TimeUnit::Unknown, ..1000) => as_seconds,
+        (TimeUnit::Unknown, 1000..=3600) => {
+            let advice = "read as milliseconds. For seconds, write `tool_timeout_sec`.";
+            notes.warnings.push(entry.error_at(&["timeout".into()], advice).0);
+            as_seconds / 1000
+        }
+        _ => as_seconds / 1000,
+    }))
+}
+
+/// The time under `key`, whose unit is `seconds` long. Zero sets no time.
+fn duration(entry: &Node, key: &str, seconds: f64) -> Result<Option<Duration>> {
+    const LONGEST: Duration = Duration::from_secs(u32::MAX as u64);
+    let Some(node) = entry.get(key) else { return Ok(None) };
+    let number = node.text().ok().and_then(|text| text.trim().parse::<f64>().ok());
+    match number.and_then(|number| Duration::try_from_secs_f64(number * seconds).ok()) {
+        Some(time) => Ok(Some(time.min(LONGEST)).filter(|time| !time.is_zero())),
+        None => Err(node.error("expected a number that is not negative")),
+    }
+}

@@ -1,0 +1,92 @@
+//! Our own section of a config, where nothing unknown passes.
+
+use std::collections::HashMap;
+
+use serde_json::Value;
+use serde_path_to_error::Segment;
+
+use super::Notes;
+use super::layout::{Files, Found, SECTION};
+use super::variables::{Usage, Variables};
+use crate::error::{ConfigError, Result, suggest};
+use crate::node::Node;
+use crate::sensitive::{mask, secrets_in};
+use crate::settings::Settings;
+
+/// Unset variables in the settings of single servers, by server. They turn off only that one.
+type Faults = HashMap<String, ConfigError>;
+
+pub(super) fn read(files: &Files, entries: &[Found], notes: &mut Notes) -> Result<(Settings, Faults)> {
+    let mut sections = files.files.iter().filter_map(|file| Some((file, file.document.root().get(SECTION)?)));
+    let Some((file, section)) = sections.next() else { return Ok(Default::default()) };
+    if let Some((_, second)) = sections.next() {
+        return Err(
+            second.error(format!("another is at {}. Keep all settings in one file.", section.place()))
+        );
+    }
+    section.refuse_repeats()?;
+    section.members()?;
+
+    let mut variables = Variables { file, environment: files.environment, notes, own: Vec::new() };
+    let mut faults = Faults::new();
+    let value = fill(&section, &mut variables, &mut faults)?;
+    let settings: Settings = serde_path_to_error::deserialize(value).map_err(|error| {
+        let keys = error.path().iter().filter_map(|segment| match segment {
+            Segment::Seq { index } => Some(index.to_string()),
+            Segment::Map { key } | Segment::Enum { variant: key } => Some(key.clone()),
+            Segment::Unknown => None,
+        });
+        section
+            .error_at(&keys.collect::<Vec<_>>(), mask(&explain(&error.inner().to_string()), &notes.secrets))
+    })?;
+
+    let names = || entries.iter().map(|found| found.node.key());
+    let in_servers = settings.servers.keys().map(|name| (name, vec!["servers".into(), name.clone()]));
+    let in_profiles = settings.profiles.iter().flat_map(|(profile, members)| {
+        members
+            .iter()
+            .enumerate()
+            .map(|(index, name)| (name, vec!["profiles".into(), profile.clone(), index.to_string()]))
+    });
+    match in_servers.chain(in_profiles).find(|(name, _)| !names().any(|known| known == *name)) {
+        Some((name, keys)) => {
+            let message = format!("no server is named `{}`.{}", name.escape_debug(), suggest(name, names()));
+            Err(section.error_at(&keys, message))
+        }
+        None => Ok((settings, faults)),
+    }
+}
+
+/// A copy of the node with the variables of its strings filled in.
+fn fill(node: &Node, variables: &mut Variables, faults: &mut Faults) -> Result<Value> {
+    match node.value {
+        Value::Array(_) => node.items()?.iter().map(|item| fill(item, variables, faults)).collect(),
+        Value::Object(members) => (members.keys().filter(|key| *key != "$schema"))
+            .map(|key| Ok((key, node.get(key).map_or(Ok(Value::Null), |m| fill(&m, variables, faults))?)))
+            .collect(),
+        Value::String(_) => match (variables.fill(node, Usage::PerUser), &node.path[..]) {
+            (Ok(text), _) => {
+                variables.notes.secrets.extend(secrets_in(node.key(), &text));
+                Ok(text.into())
+            }
+            (Err(error), [_, servers, name, ..]) if servers == "servers" => {
+                faults.entry(name.clone()).or_insert(error);
+                Ok(node.value.clone())
+            }
+            (Err(error), _) => Err(error),
+        },
+        other => Ok(other.clone()),
+    }
+}
+
+/// Turns serde's "unknown field `a`, expected one of `b`, `c`" into a message that names the nearest.
+fn explain(message: &str) -> String {
+    let mut quoted = message.split('`').skip(1).step_by(2);
+    match quoted.next() {
+        Some(key) if message.starts_with("unknown field") => format!("unknown key.{}", suggest(key, quoted)),
+        Some(value) if message.starts_with("unknown variant") => {
+            format!("{message}.{}", suggest(value, quoted))
+        }
+        _ => message.into(),
+    }
+}

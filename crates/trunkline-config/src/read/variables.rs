@@ -1,0 +1,186 @@
+//! Filling in `${...}`, in every application's spelling.
+
+use std::path::MAIN_SEPARATOR_STR;
+
+use super::Notes;
+use super::layout::File;
+use crate::environment::{Environment, resolve};
+use crate::error::{ConfigError, Result};
+use crate::files::read_text;
+use crate::node::Node;
+use crate::secrets::Secrets;
+use crate::sensitive::{MIN_SECRET_LENGTH, secrets_in};
+
+/// Where a text is used, which decides the variables that it may hold.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Usage {
+    /// An `env` or header value: `${user:NAME}` stays, for the gateway to fill for each caller.
+    PerUser,
+    Argument,
+    Other,
+}
+
+pub(crate) struct Variables<'a> {
+    pub file: &'a File,
+    pub environment: &'a Environment,
+    pub notes: &'a mut Notes,
+    /// The entry's own `env`, for a variable that the environment lacks.
+    pub own: Vec<(String, String)>,
+}
+
+pub(crate) fn is_variable_name(name: &str) -> bool {
+    name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(is_name_character)
+}
+
+fn is_name_character(c: char) -> bool {
+    c.is_ascii_alphanumeric() || c == '_'
+}
+
+/// The length of the text before the brace that closes a `${`, with nested ones passed over.
+fn closing_brace(text: &str) -> Option<usize> {
+    let mut depth = 0_usize;
+    text.char_indices().find_map(|(offset, c)| {
+        match c {
+            '{' => depth += 1,
+            '}' if depth == 0 => return Some(offset),
+            '}' => depth -= 1,
+            _ => {}
+        }
+        None
+    })
+}
+
+/// How deeply defaults may nest, as in `${A:-${B:-c}}`.
+const MAX_NESTING: usize = 8;
+
+impl Variables<'_> {
+    /// The text of a node, with its variables and a leading `~` filled in.
+    pub fn fill(&mut self, node: &Node, usage: Usage) -> Result<String> {
+        self.fill_text(&node.text()?, usage).map_err(|error| node.error(error))
+    }
+
+    pub fn fill_text(&mut self, text: &str, usage: Usage) -> Result<String> {
+        if text.contains('\0') {
+            return Err(ConfigError("it holds a NUL character".into()));
+        }
+        self.expand(&self.environment.expand_tilde(text)?, usage, 0)
+    }
+
+    fn expand(&mut self, text: &str, usage: Usage, depth: usize) -> Result<String> {
+        if depth > MAX_NESTING {
+            return Err(ConfigError(format!("defaults nest more than {MAX_NESTING} deep")));
+        }
+        let literal = usage == Usage::Argument && self.file.dialect.literal_args;
+        let mut filled = String::new();
+        let mut rest = text;
+        while let Some((before, after)) = rest.split_once('$') {
+            filled += before;
+            let bare = &after[..after.find(|c| !is_name_character(c)).unwrap_or(after.len())];
+            if literal && !after.starts_with("{secret:") {
+                filled.push('$');
+                rest = after;
+            } else if let Some(after) = after.strip_prefix("${") {
+                filled += "${";
+                rest = after;
+            } else if let Some(inside) = after.strip_prefix('{') {
+                let unclosed =
+                    || ConfigError("a `${` has no `}`. Write `$${` for those characters themselves.".into());
+                let end = closing_brace(inside).ok_or_else(unclosed)?;
+                filled += &self.reference(&inside[..end], usage, depth)?;
+                rest = &inside[end + 1..];
+            } else if self.file.dialect.bare_variables && is_variable_name(bare) {
+                filled += &self.variable(bare)?;
+                rest = &after[bare.len()..];
+            } else {
+                filled.push('$');
+                rest = after;
+            }
+        }
+        Ok(filled + rest)
+    }
+
+    /// The value of what stands between `${` and `}`.
+    fn reference(&mut self, inside: &str, usage: Usage, depth: usize) -> Result<String> {
+        let base = &self.file.source.base;
+        let (inside, default) =
+            inside.split_once(":-").map_or((inside, None), |(name, text)| (name, Some(text)));
+        let name = match inside.split_once(':').unwrap_or(("", inside)) {
+            ("", "userHome") => return Ok(self.environment.user_home()?.display().to_string()),
+            ("", "workspaceFolder" | "workspaceRoot") => return Ok(base.display().to_string()),
+            ("", "workspaceFolderBasename") => {
+                return Ok(base.file_name().unwrap_or_default().to_string_lossy().into());
+            }
+            ("", "pathSeparator" | "/") => return Ok(MAIN_SEPARATOR_STR.into()),
+            ("user", _) if usage == Usage::PerUser => return Ok(format!("${{{inside}}}")),
+            ("user", _) => return Err(ConfigError("`${user:...}` works in `env` and `headers` only".into())),
+            ("secret", name) => return self.secret(name, default.map(String::from)),
+            ("input", name) => return self.secret(name, self.input_default(name)),
+            ("file", path) => return self.file_content(path),
+            ("" | "env", name) if is_variable_name(name) => name,
+            _ => {
+                return Err(ConfigError(
+                    "it holds a kind of `${...}` that is unknown. Write `$${` to pass it on as it is.".into(),
+                ));
+            }
+        };
+        match default {
+            Some(default) if self.lookup(name).is_none_or(str::is_empty) => {
+                self.expand(default, usage, depth + 1)
+            }
+            _ => self.variable(name),
+        }
+    }
+
+    fn lookup(&self, name: &str) -> Option<&str> {
+        let own = || self.own.iter().find(|(key, value)| key == name && !value.contains("${user:"));
+        self.environment.var(name).or_else(|| own().map(|(_, value)| value.as_str()))
+    }
+
+    /// The value of an environment variable that must be set.
+    pub fn variable(&mut self, name: &str) -> Result<String> {
+        let value = self.lookup(name).map(String::from).ok_or_else(|| {
+            ConfigError(format!(
+                "the variable {name} is not set. Set it, or write ${{secret:{name}}} and run `trunkline secret set {name}`."
+            ))
+        })?;
+        self.notes.secrets.extend(secrets_in(name, &value));
+        Ok(value)
+    }
+
+    /// The value of an environment variable that may be unset.
+    pub fn optional_variable(&mut self, name: &str) -> Option<String> {
+        self.variable(name).ok()
+    }
+
+    /// The default that VS Code would offer in its prompt.
+    fn input_default(&self, id: &str) -> Option<String> {
+        let root = self.file.document.root();
+        let inputs = root.get("inputs").or_else(|| root.at(&["mcp", "inputs"]))?.items().ok()?;
+        inputs.iter().find(|input| input.value["id"] == id)?.get("default")?.text().ok()
+    }
+
+    fn secret(&mut self, name: &str, default: Option<String>) -> Result<String> {
+        let secrets = Secrets::of(self.environment)?;
+        self.notes.files.push(secrets.path().into());
+        let unset = || {
+            ConfigError(format!("the secret is not set. Run `trunkline secret set {}`.", name.escape_debug()))
+        };
+        match secrets.get(name)? {
+            Some(value) => Ok(self.keep_secret(value)),
+            None => default.ok_or_else(unset),
+        }
+    }
+
+    fn file_content(&mut self, path: &str) -> Result<String> {
+        let path = resolve(&self.file.source.base, self.environment.expand_tilde(path)?);
+        self.notes.files.push(path.clone());
+        Ok(self.keep_secret(read_text(&path)?.trim().into()))
+    }
+
+    fn keep_secret(&mut self, value: String) -> String {
+        if value.len() >= MIN_SECRET_LENGTH {
+            self.notes.secrets.push(value.clone());
+        }
+        value
+    }
+}

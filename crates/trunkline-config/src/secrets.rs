@@ -1,0 +1,155 @@
+//! The values behind `${secret:NAME}` and VS Code's `${input:NAME}`.
+//!
+//! `secrets.json` in the state folder lists them. On macOS and Windows the values are in the system's
+//! keychain, unless `TRUNKLINE_HOME` is set; otherwise they are in that file, which only its owner can read.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::environment::Environment;
+use crate::error::{ConfigError, Result};
+use crate::files::{create_private_dir, read_versioned, write_versioned};
+
+const MAX_SECRETS: usize = 4096;
+/// The most bytes in one secret.
+pub const MAX_SECRET_BYTES: usize = 64 << 10;
+
+/// One person's secrets.
+#[derive(Debug)]
+pub struct Secrets {
+    path: PathBuf,
+    use_keychain: bool,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Index {
+    secrets: BTreeMap<String, Kept>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+enum Kept {
+    Keychain,
+    Value(String),
+}
+
+impl Secrets {
+    /// The secrets of the environment's state folder. Nothing is opened or created yet.
+    pub fn of(environment: &Environment) -> Result<Self> {
+        Ok(Self {
+            path: environment.state_path()?.join("secrets.json"),
+            use_keychain: environment.folder("TRUNKLINE_HOME").is_none(),
+        })
+    }
+
+    /// The file that changes whenever a secret does.
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The names of all secrets, sorted.
+    pub fn names(&self) -> Result<Vec<String>> {
+        Ok(read_versioned::<Index>(&self.path)?.secrets.into_keys().collect())
+    }
+
+    /// The value of a secret, if it is set.
+    pub fn get(&self, name: &str) -> Result<Option<String>> {
+        match read_versioned::<Index>(&self.path)?.secrets.remove(name) {
+            None => Ok(None),
+            Some(Kept::Value(value)) => Ok(Some(value)),
+            Some(Kept::Keychain) => keychain::get(name).map(Some),
+        }
+    }
+
+    /// Sets a secret, in place of any earlier value.
+    pub fn set(&self, name: &str, value: &str) -> Result<()> {
+        if name.is_empty() || name.len() > 128 || name.contains(|c: char| c.is_control() || "{}".contains(c))
+        {
+            return Err(ConfigError("a secret's name has 1 to 128 bytes, and no braces".into()));
+        }
+        if value.is_empty() || value.len() > MAX_SECRET_BYTES {
+            return Err(ConfigError(format!("a secret's value has 1 to {MAX_SECRET_BYTES} bytes")));
+        }
+        self.update(|index| {
+            if index.secrets.len() >= MAX_SECRETS && !index.secrets.contains_key(name) {
+                return Err(ConfigError(format!(
+                    "there are {MAX_SECRETS} secrets already. Remove one first."
+                )));
+            }
+            let in_keychain = self.use_keychain && keychain::set(name, value);
+            index
+                .secrets
+                .insert(name.into(), if in_keychain { Kept::Keychain } else { Kept::Value(value.into()) });
+            Ok(())
+        })
+    }
+
+    /// Forgets a secret.
+    pub fn remove(&self, name: &str) -> Result<()> {
+        self.update(|index| match index.secrets.remove(name) {
+            None => {
+                Err(ConfigError(format!("there is no secret `{name}`. `trunkline secret list` names them.")))
+            }
+            Some(Kept::Keychain) => keychain::remove(name),
+            Some(Kept::Value(_)) => Ok(()),
+        })
+    }
+
+    /// Changes the index under a lock, so that two commands at once lose nothing.
+    fn update(&self, change: impl FnOnce(&mut Index) -> Result<()>) -> Result<()> {
+        let lock_path = self.path.with_extension("lock");
+        let _lock = (self.path.parent().map_or(Ok(()), create_private_dir))
+            .and_then(|()| File::create(&lock_path))
+            .and_then(|file| file.lock().map(|()| file))
+            .map_err(|error| ConfigError::io("lock", &lock_path, error))?;
+        let mut index = read_versioned(&self.path)?;
+        change(&mut index)?;
+        write_versioned(&self.path, &index)
+    }
+}
+
+#[cfg(any(target_os = "macos", windows))]
+mod keychain {
+    use super::{ConfigError, Result};
+
+    fn with<T>(name: &str, action: impl FnOnce(keyring::Entry) -> keyring::Result<T>) -> Result<T> {
+        (keyring::Entry::new("trunkline", name).and_then(action))
+            .map_err(|error| ConfigError(format!("the keychain refused the secret `{name}`: {error}")))
+    }
+
+    pub fn get(name: &str) -> Result<String> {
+        with(name, |entry| entry.get_password())
+    }
+
+    /// Whether the keychain took it. One that is locked, as over SSH, does not.
+    pub fn set(name: &str, value: &str) -> bool {
+        with(name, |entry| entry.set_password(value)).is_ok()
+    }
+
+    pub fn remove(name: &str) -> Result<()> {
+        with(name, |entry| match entry.delete_credential() {
+            Err(keyring::Error::NoEntry) => Ok(()),
+            outcome => outcome,
+        })
+    }
+}
+
+#[cfg(not(any(target_os = "macos", windows)))]
+mod keychain {
+    use super::{ConfigError, Result};
+
+    pub fn get(name: &str) -> Result<String> {
+        Err(ConfigError(format!("the secret `{name}` is in another system's keychain. Set it again.")))
+    }
+
+    pub fn set(_name: &str, _value: &str) -> bool {
+        false
+    }
+
+    pub fn remove(_name: &str) -> Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,44 @@
+//! The `trunkline` section.
+
+use crate::home::*;
+
+fn with_section(section: &str) -> String {
+    format!(
+        "{{\"mcpServers\": {{\"git\": {{\"command\": \"x\"}}, \"b\": {{\"command\": \"x\"}}}},\n{section}}}"
+    )
+}
+
+#[test]
+fn mistakes_are_errors_that_name_the_nearest() {
+    for (section, parts) in [
+        (r#""trunkline": {"serach": true}"#, ["`trunkline.serach`", "`search`?"]),
+        (
+            r#""trunkline": {"servers": {"git": {"prefx": ""}}}"#,
+            ["`trunkline.servers.git.prefx`", "`prefix`?"],
+        ),
+        (r#""trunkline": {"servers": {"git": {"instance": "per-usr"}}}"#, ["git.instance`", "`per-user`?"]),
+        (r#""trunkline": {"servers": {"gti": {}}}"#, ["no server is named `gti`", "`git`?"]),
+        (r#""trunkline": {"profiles": {"p": ["b", "gi"]}}"#, ["`trunkline.profiles.p.1`", "`git`?"]),
+        (r#""trunkline": {"search": 3}"#, ["`trunkline.search`", "boolean"]),
+        (r#""trunkline": {"search": true, "search": false}"#, ["`trunkline.search`", "twice"]),
+        (r#""trunkline": {"pinned": ["${UNSET}"]}"#, ["`trunkline.pinned.0`", "UNSET"]),
+        (r#""trunkline": {"serach": null}"#, ["`trunkline.serach`", "`search`?"]),
+        (r#""trunkline": []"#, ["`trunkline`", "object"]),
+        (r#""Trunklin": {}"#, ["`Trunklin`", "`trunkline`?"]),
+        (r#""search": true"#, ["`search`", "inside `trunkline`"]),
+    ] {
+        let error = Home::new().config(&with_section(section)).unwrap_err();
+        assert_says(&error, &parts);
+        assert_says(&error, &["mcp.json, line 2"]);
+    }
+}
+
+#[test]
+fn settings_reach_their_server_with_variables_filled() {
+    let section =
+        r#""trunkline": {"search": true, "servers": {"git": {"prefix": "${P}"}, "b": {"prefix": "${Q}"}}}"#;
+    let config = Home::new().with("P", "g").config(&with_section(section)).unwrap();
+    assert!(config.settings.search);
+    assert_eq!(config.servers[0].settings.prefix.as_deref(), Some("g"));
+    assert_says(broken(&config.servers[1]), &["trunkline.servers.b.prefix", "Q is not set"]);
+}
