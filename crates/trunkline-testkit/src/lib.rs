@@ -1,0 +1,18 @@
+//! What the integration tests share: the installed [`peers`], the programs that Cargo has built, and
+//! a [`Server`] that stops when the test ends.
+//!
+//! These are test fixtures, so they panic, with a message that says what to do.
+
+pub mod peers;
+mod process;
+mod programs;
+
+use std::path::Path;
+
+pub use process::{Server, free_port, output_of, stdout_of};
+pub use programs::{cargo, example, find_program, required_program};
+
+/// The root of the repository.
+pub fn repository() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).expect("this crate is in crates/")
+}
