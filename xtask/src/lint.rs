@@ -1,0 +1,75 @@
+//! Format and lint checks for every language in the repository.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::Result;
+use trunkline_testkit::{cargo, peers, repository};
+
+use crate::EVERYTHING;
+use crate::shell::run;
+
+/// Folders that hold nothing of ours.
+const GENERATED: [&str; 3] = ["target", "node_modules", "__pycache__"];
+
+/// Every check, the quick ones first.
+pub fn all() -> Result<()> {
+    scripts()?;
+    rust()
+}
+
+/// rustfmt and Clippy, on the product and on the benchmark.
+pub fn rust() -> Result<()> {
+    let deny_warnings = ["--all-targets", "--", "--deny=warnings"];
+    run(cargo("fmt").args(["--all", "--check"]))?;
+    run(cargo("clippy").args(EVERYTHING).args(deny_warnings))?;
+    if cfg!(target_os = "linux") {
+        let bench = "--manifest-path=bench/Cargo.toml";
+        run(cargo("fmt").args([bench, "--all", "--check"]))?;
+        run(cargo("clippy").args([bench, "--target-dir=target/bench"]).args(deny_warnings))?;
+    }
+    Ok(())
+}
+
+/// Ruff on Python, and Biome on JavaScript and CSS.
+pub fn scripts() -> Result<()> {
+    crate::peers::install()?;
+    let files = files_in(repository())?;
+    let check = |linter: &str, args: &[&str], extensions: &[&str]| {
+        let wanted =
+            |file: &&PathBuf| file.extension().is_some_and(|found| extensions.iter().any(|e| found == *e));
+        let files: Vec<_> = files.iter().filter(wanted).collect();
+        if files.is_empty() { Ok(()) } else { run(at_root(linter).args(args).args(files)) }
+    };
+    check("ruff", &["check", "--no-cache", "--config=peers/ruff.toml"], &["py"])?;
+    check("ruff", &["format", "--check", "--no-cache", "--config=peers/ruff.toml"], &["py"])?;
+    check(
+        "biome",
+        &["ci", "--error-on-warnings", "--config-path=peers/biome-rules.json"],
+        &["js", "cjs", "mjs", "ts", "css"],
+    )
+}
+
+fn at_root(peer: &str) -> Command {
+    let mut command = peers::command(peer);
+    command.current_dir(repository());
+    command
+}
+
+/// The files below `folder` that are neither hidden nor generated, relative to the repository.
+fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for entry in folder.read_dir()? {
+        let entry = entry?;
+        let name = entry.file_name();
+        if name.as_encoded_bytes().starts_with(b".") || GENERATED.iter().any(|generated| name == *generated) {
+            continue;
+        }
+        if entry.file_type()?.is_dir() {
+            files.extend(files_in(&entry.path())?);
+        } else {
+            files.push(entry.path().strip_prefix(repository())?.to_owned());
+        }
+    }
+    Ok(files)
+}

@@ -1,0 +1,72 @@
+//! The repository's chores. See [`USAGE`].
+
+mod lint;
+mod peers;
+mod shell;
+
+use std::path::PathBuf;
+use std::process::{Command, ExitCode};
+
+use anyhow::{Result, bail};
+use shell::run;
+use trunkline_testkit::{cargo, repository};
+
+const USAGE: &str = "\
+cargo xtask test             install the peers, lint, build, and run every test
+cargo xtask test FILTER...   install the peers, build, and run the tests whose names contain a FILTER
+cargo xtask peers            install the pinned peers in target/peers, or in TRUNKLINE_PEERS
+cargo xtask lint [PART]      check format and lints; PART is `rust` or `scripts`
+cargo xtask schemas SPEC [EXT_TASKS]
+                             check the golden transcripts against a checkout of the specification;
+                             the checkout of ext-tasks is looked for beside it
+cargo xtask bench [--help]   measure against the floor and the peers";
+
+/// The same packages and features for every command, so that each reuses what the last one built.
+const EVERYTHING: [&str; 3] = ["--workspace", "--features", "xtask/schemas"];
+
+fn main() -> ExitCode {
+    let args: Vec<String> = std::env::args().skip(1).collect();
+    match dispatch(&args.iter().map(String::as_str).collect::<Vec<_>>()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn dispatch(args: &[&str]) -> Result<()> {
+    match args {
+        ["test"] => lint::all().and_then(|()| test(&[])),
+        ["test", filters @ ..] => peers::install().and_then(|()| test(filters)),
+        ["peers"] => peers::install(),
+        ["lint"] => lint::all(),
+        ["lint", "rust"] => lint::rust(),
+        ["lint", "scripts"] => lint::scripts(),
+        ["schemas", checkouts @ ..] if matches!(checkouts.len(), 1 | 2) => schemas(checkouts),
+        ["bench", options @ ..] => bench(options),
+        [] | ["help" | "--help" | "-h"] => {
+            println!("{USAGE}");
+            Ok(())
+        }
+        _ => bail!("unknown task `{}`\n\n{USAGE}", args.join(" ")),
+    }
+}
+
+fn test(filters: &[&str]) -> Result<()> {
+    // With no target named, `cargo test` builds the binaries and examples too, and runs the doctests.
+    run(cargo("test").args(EVERYTHING).args(["--no-fail-fast", "--"]).args(filters))
+}
+
+fn schemas(checkouts: &[&str]) -> Result<()> {
+    let checkouts = checkouts.iter().map(std::path::absolute).collect::<Result<Vec<_>, _>>()?;
+    run(cargo("run").args(["--package=xtask", "--features=schemas", "--bin=check-schemas"]).args(checkouts))
+}
+
+fn bench(options: &[&str]) -> Result<()> {
+    let target = std::env::var_os("TRUNKLINE_BENCH_TARGET");
+    let target =
+        std::path::absolute(target.map_or_else(|| repository().join("target/bench"), PathBuf::from))?;
+    run(cargo("build").args(["--release", "--manifest-path=bench/Cargo.toml", "--target-dir"]).arg(&target))?;
+    run(Command::new(target.join("release/harness")).args(options))
+}
