@@ -1,0 +1,106 @@
+//! Finds, builds or installs the program of each subject.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use trunkline_testkit::{cargo, find_program, peers, repository};
+
+use crate::rows::{Role, Row, Subject};
+
+const MCP_PROXY: &str = "mcp-proxy@0.6.0";
+
+/// Where the programs come from.
+#[derive(clap::Args)]
+pub struct Sources {
+    /// The Cargo profile to build Trunkline in.
+    #[arg(long, value_name = "NAME", default_value = "release")]
+    profile: String,
+    /// Build nothing of Trunkline: take its programs from this folder, laid out like target/release.
+    #[arg(long, value_name = "DIR", conflicts_with = "profile")]
+    prebuilt: Option<PathBuf>,
+    /// A built mcp-proxy 0.6.0 with the feature protocol-2026-07-28. Without it, one is installed beside the peers.
+    #[arg(long, value_name = "FILE", env = "TRUNKLINE_MCP_PROXY")]
+    mcp_proxy: Option<PathBuf>,
+}
+
+/// The paths of the subjects' programs.
+pub struct Programs {
+    /// The folder of this workspace's binaries.
+    bench: PathBuf,
+    product: PathBuf,
+    mcp_proxy: PathBuf,
+    nginx: Option<PathBuf>,
+}
+
+impl Programs {
+    /// Makes ready what `work` needs, and takes nginx out of it if there is none.
+    pub fn gather(sources: &Sources, work: &mut [(&Row, Vec<Subject>)]) -> Result<Self> {
+        let nginx = find_program("nginx");
+        if nginx.is_none() && !roles_of(Subject::Nginx, work).is_empty() {
+            eprintln!("nginx is left out: install nginx-light to measure it too");
+            work.iter_mut().for_each(|(_, subjects)| subjects.retain(|subject| *subject != Subject::Nginx));
+        }
+        let product = match &sources.prebuilt {
+            Some(folder) => std::path::absolute(folder)?,
+            None => build_product(&sources.profile, &roles_of(Subject::Trunkline, work))?,
+        };
+        let proxy_root = peers::folder().join("mcp-proxy");
+        let mcp_proxy = sources.mcp_proxy.clone().unwrap_or_else(|| proxy_root.join("bin/mcp-proxy"));
+        if sources.mcp_proxy.is_none() && !roles_of(Subject::McpProxy, work).is_empty() {
+            install_mcp_proxy(&proxy_root)?;
+        }
+        let bench = std::env::current_exe()?.parent().context("a program is in a folder")?.to_owned();
+        Ok(Self { bench, product, mcp_proxy: std::path::absolute(mcp_proxy)?, nginx })
+    }
+
+    /// The program with which `subject` plays `role`.
+    pub fn path(&self, subject: Subject, role: Role) -> Result<PathBuf> {
+        let path = match (subject, role) {
+            (Subject::Floor, _) => self.bench.join("floor"),
+            (Subject::Rmcp, Role::Client) => self.bench.join("rmcp-caller"),
+            (Subject::Rmcp, _) => self.bench.join("rmcp-server"),
+            (Subject::TowerMcp, _) => self.bench.join("tower-mcp-server"),
+            (Subject::McpProxy, _) => self.mcp_proxy.clone(),
+            (Subject::Nginx, _) => self.nginx.clone().context("nginx is not installed")?,
+            (Subject::Trunkline, Role::Server) => self.product.join("examples/echo_server"),
+            (Subject::Trunkline, Role::Gateway) => self.product.join("trunkline"),
+            (Subject::Trunkline, Role::Client) => self.product.join("examples/echo_caller"),
+        };
+        ensure!(path.is_file(), "{} does not exist", path.display());
+        Ok(path)
+    }
+}
+
+fn roles_of(subject: Subject, work: &[(&Row, Vec<Subject>)]) -> BTreeSet<Role> {
+    work.iter().filter(|(_, subjects)| subjects.contains(&subject)).map(|(row, _)| row.role).collect()
+}
+
+/// Builds the programs for `roles`, and gives the folder that they are in.
+fn build_product(profile: &str, roles: &BTreeSet<Role>) -> Result<PathBuf> {
+    let target = std::env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into());
+    let targets = roles.iter().map(|role| match role {
+        Role::Server => "--example=echo_server",
+        Role::Gateway => "--bin=trunkline",
+        Role::Client => "--example=echo_caller",
+    });
+    if !roles.is_empty() {
+        succeed(cargo("build").args(["--workspace", "--profile", profile]).args(targets))?;
+    }
+    Ok(repository().join(target).join(if profile == "dev" { "debug" } else { profile }))
+}
+
+/// Cargo does nothing if this version is already there.
+fn install_mcp_proxy(root: &Path) -> Result<()> {
+    let mut install = cargo("install");
+    install.args([MCP_PROXY, "--locked", "--features=protocol-2026-07-28", "--root"]).arg(root);
+    // As in the profile that its own releases are built with.
+    succeed(install.env("CARGO_PROFILE_RELEASE_LTO", "fat"))
+}
+
+fn succeed(command: &mut Command) -> Result<()> {
+    let status = command.status()?;
+    ensure!(status.success(), "cargo ended with {status}");
+    Ok(())
+}
