@@ -19,3 +19,14 @@ impl<S: Service + ?Sized> Service for Arc<S> {
         (**self).call(request, cx)
     }
 }
+
+/// Turns a panic into an error, so that it fails one call. The panic hook has told the operator why.
+pub async fn catch_panic(call: impl Future<Output = Reply>) -> Reply {
+    let caught = futures_util::FutureExt::catch_unwind(std::panic::AssertUnwindSafe(call)).await;
+    caught.unwrap_or_else(|_| Err(trunkline_proto::RpcError::internal("the handler panicked")))
+}
+
+/// The time now, as the protocol writes it.
+pub fn timestamp() -> String {
+    format!("{:.3}", jiff::Timestamp::now())
+}

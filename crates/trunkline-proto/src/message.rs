@@ -32,6 +32,11 @@ impl Request {
         Self::new(method, Object::new())
     }
 
+    /// A request whose only parameter is a task's id.
+    pub fn about_task(method: Method, task_id: &str) -> Self {
+        Self::new(method, Object::new().with("taskId", task_id))
+    }
+
     /// The tool, prompt, resource or task that the request is about.
     pub fn subject(&self) -> Option<Cow<'_, str>> {
         self.params.get_str(self.method.subject_key()?)

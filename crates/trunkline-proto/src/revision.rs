@@ -26,13 +26,23 @@ impl Revision {
     pub const LATEST_LEGACY: Self = Self::V2025_11_25;
 
     /// The name on the wire.
-    pub const fn as_str(self) -> &'static str {
+    pub fn as_str(self) -> &'static str {
+        let quoted = self.quoted();
+        &quoted[1..quoted.len() - 1]
+    }
+
+    /// The name as a JSON string.
+    pub fn to_json(self) -> crate::Json {
+        crate::Json::literal(self.quoted())
+    }
+
+    fn quoted(self) -> &'static str {
         match self {
-            Self::V2024_11_05 => "2024-11-05",
-            Self::V2025_03_26 => "2025-03-26",
-            Self::V2025_06_18 => "2025-06-18",
-            Self::V2025_11_25 => "2025-11-25",
-            Self::V2026_07_28 => "2026-07-28",
+            Self::V2024_11_05 => "\"2024-11-05\"",
+            Self::V2025_03_26 => "\"2025-03-26\"",
+            Self::V2025_06_18 => "\"2025-06-18\"",
+            Self::V2025_11_25 => "\"2025-11-25\"",
+            Self::V2026_07_28 => "\"2026-07-28\"",
         }
     }
 

@@ -26,6 +26,14 @@ pub enum Level {
     Emergency,
 }
 
+impl Level {
+    /// The level as a JSON string.
+    pub fn to_json(self) -> Json {
+        // Each call of a legacy client carries the default, so that one is kept ready.
+        if self == Self::Info { Json::literal("\"info\"") } else { Json::of(&self) }
+    }
+}
+
 wire_struct! {
     /// A server's log message.
     pub struct LogMessage {

@@ -1,0 +1,86 @@
+use std::sync::Arc;
+
+use trunkline_proto::{Capabilities, Json, Method, Reply, Request, Revision, RpcError, code, keys};
+
+use super::{Caller, Host, Incoming, take_progress_token};
+use crate::{Context, catch_panic};
+
+/// Whether a request carries its own protocol version, as only modern ones do.
+pub fn claims_modern(request: &Request) -> bool {
+    let version = request.meta.get(keys::PROTOCOL_VERSION);
+    version.is_some_and(|version| {
+        version.as_str().and_then(|name| Revision::parse(&name)).is_none_or(Revision::is_modern)
+    })
+}
+
+/// Answers a modern request. `cx` has what the transport knows; the rest comes from the request.
+pub async fn serve_modern(host: &Host, incoming: Incoming, mut cx: Context) -> Reply {
+    let Incoming { id, mut request, outlet, .. } = incoming;
+    read_meta(host, &mut request, &mut cx)?;
+    let method = request.method.clone();
+    let progress_token = take_progress_token(&mut request);
+    let subscription = (method == Method::Listen).then_some(id);
+    cx.wants_progress = progress_token.is_some();
+    let log_level = cx.log_level.filter(|_| subscription.is_none());
+    cx.sink = Some(Arc::new(Caller {
+        outlet,
+        progress_token,
+        subscription: subscription.clone(),
+        log_level,
+        session: None,
+    }));
+
+    let reply = match method.is_legacy_only() {
+        true => Err(RpcError::method_not_found(&method)),
+        false => catch_panic(host.service.call(request, cx)).await,
+    };
+    let mut result = reply.map_err(with_modern_status)?;
+    if method == Method::Discover {
+        result.set(
+            "supportedVersions",
+            Json::of(&host.revisions.iter().map(|r| r.as_str()).collect::<Vec<_>>()),
+        );
+    }
+    if let Some(id) = subscription {
+        result.edit("_meta", |meta| meta.set(keys::SUBSCRIPTION_ID, id));
+    }
+    Ok(result)
+}
+
+fn read_meta(host: &Host, request: &mut Request, cx: &mut Context) -> Result<(), RpcError> {
+    let lacks = |key| {
+        let message =
+            format!("the request's `_meta` lacks `{key}`; before 2026-07-28, send `initialize` first");
+        RpcError::invalid_params(message).with_status(400)
+    };
+    let meta = &mut request.meta;
+    let version = meta.remove(keys::PROTOCOL_VERSION);
+    let version = version.as_ref().and_then(Json::as_str).ok_or_else(|| lacks(keys::PROTOCOL_VERSION))?;
+    if !host.revisions.iter().any(|revision| revision.is_modern()) {
+        return Err(RpcError::new(code::METHOD_NOT_FOUND, "send `initialize` first").with_status(400));
+    }
+    cx.revision = Revision::parse(&version)
+        .filter(|revision| revision.is_modern() && host.revisions.contains(revision))
+        .ok_or_else(|| RpcError::unsupported_version(&version, &host.revisions))?;
+    let capabilities = meta.remove(keys::CLIENT_CAPABILITIES).and_then(Capabilities::new);
+    cx.capabilities = capabilities.ok_or_else(|| lacks(keys::CLIENT_CAPABILITIES))?;
+    cx.client_info = meta.remove(keys::CLIENT_INFO);
+    if let Some(level) = meta.remove(keys::LOG_LEVEL) {
+        cx.log_level = level.decode().map_err(|error| RpcError::from(error).about(keys::LOG_LEVEL))?;
+    }
+    Ok(())
+}
+
+/// The HTTP statuses that the modern revision ties to error codes.
+fn with_modern_status(mut error: RpcError) -> RpcError {
+    if error.code == code::URL_REQUIRED {
+        // A retired code, from a legacy server whose pages this caller cannot be sent to.
+        return RpcError::missing_capability(&["elicitation", "url"]).about(error).with_status(400);
+    }
+    error.status = error.status.or(match error.code {
+        code::METHOD_NOT_FOUND => Some(404),
+        code::MISSING_CAPABILITY => Some(400),
+        _ => None,
+    });
+    error
+}

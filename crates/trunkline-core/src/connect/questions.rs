@@ -1,0 +1,149 @@
+//! A legacy server's requests to its client, given to a caller that can answer them.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+use trunkline_proto::{
+    Json, Message, Method, Object, Reply, Request, Revision, RpcError, code, keys, translate,
+};
+
+use super::inbox::Waiter;
+use super::{Headers, Inbox};
+use crate::{Answerer, CancellationToken};
+
+const MAX_OPEN: usize = 1024;
+/// A question usually comes this soon after the call, or the answer, that led to it.
+const JUST_NOW: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub(super) struct Open {
+    by_id: HashMap<Json, CancellationToken>,
+    /// The server wanted the roots when nobody was there to ask.
+    pub roots_missed: bool,
+    /// The roots as a caller gave them ahead of its call.
+    pub roots_at_hand: Option<Object>,
+}
+
+impl Open {
+    pub fn withdraw(&mut self, id: &Json) {
+        if let Some(question) = self.by_id.remove(id) {
+            question.cancel();
+        }
+    }
+}
+
+impl Inbox {
+    pub(super) fn asked(self: &Arc<Self>, id: Json, question: Request, related: Option<u64>) {
+        let withdrawn = self.closed.child_token();
+        let mut open = self.questions.lock();
+        if open.by_id.len() >= MAX_OPEN {
+            return;
+        }
+        open.by_id.insert(id.clone(), withdrawn.clone());
+        drop(open);
+        // Chosen now, while the order of the server's questions is still known.
+        let caller = self.choose_caller(&question, related);
+        let inbox = self.clone();
+        tokio::spawn(async move {
+            let call = caller.as_ref().ok().map(|(call, _)| *call);
+            let answer = withdrawn.run_until_cancelled(inbox.answer(question, caller)).await;
+            if let Some(waiter) = inbox.calls.lock().waiting.get_mut(&call.unwrap_or_default()) {
+                waiter.open_questions -= 1;
+                waiter.last_heard = Instant::now();
+            }
+            if let (Some(answer), Some(transport)) =
+                (answer, inbox.transport.get().and_then(|weak| weak.upgrade()))
+            {
+                let message = Message::Reply(Some(id.clone()), answer);
+                inbox.options.tap.iter().for_each(|tap| tap.message(true, &message));
+                let headers =
+                    Headers { revision: inbox.legacy_revision.get().copied(), ..Headers::default() };
+                let _ = transport.send(&message, headers).await;
+            }
+            inbox.questions.lock().by_id.remove(&id);
+        });
+    }
+
+    async fn answer(&self, question: Request, caller: Result<(u64, Arc<dyn Answerer>), RpcError>) -> Reply {
+        let method = question.method.clone();
+        let question = translate::question_up(question);
+        let answer = match (&method, caller) {
+            (Method::Ping, _) => return Ok(Object::new()),
+            (_, Ok((_, answerer))) => answerer.answer(question).await?,
+            (Method::ListRoots, Err(refusal)) if self.offers_roots() => {
+                self.roots_outside_a_call(question, refusal).await?
+            }
+            (_, Err(refusal)) => return Err(refusal),
+        };
+        translate::answer_down(
+            &method,
+            answer,
+            self.legacy_revision.get().copied().unwrap_or(Revision::LATEST_LEGACY),
+        )
+    }
+
+    fn offers_roots(&self) -> bool {
+        self.options.capabilities.has(&["roots"])
+    }
+
+    async fn roots_outside_a_call(&self, question: Request, refusal: RpcError) -> Reply {
+        if let Some(roots) = self.questions.lock().roots_at_hand.take() {
+            return Ok(roots);
+        }
+        let answer = match &self.options.roots {
+            Some(answerer) => answerer.answer(question).await,
+            None => Err(refusal),
+        };
+        self.questions.lock().roots_missed = answer.is_err();
+        answer
+    }
+
+    /// On stdio a question does not name the call that caused it, so the likeliest one gets it.
+    fn choose_caller(
+        &self,
+        question: &Request,
+        related: Option<u64>,
+    ) -> Result<(u64, Arc<dyn Answerer>), RpcError> {
+        let refuse =
+            |why: &str| RpcError::new(code::METHOD_NOT_FOUND, format_args!("{}: {why}", question.method));
+        if self.options.shared || (question.method == Method::ListRoots && !self.offers_roots()) {
+            return Err(refuse("this server has several clients, and was not offered that"));
+        }
+        let task = question.meta.get(keys::RELATED_TASK).and_then(|related| related.at(&["taskId"]));
+        let able = |id: u64, waiter: &Waiter| {
+            let belongs = if task.is_some() {
+                waiter.task == task
+            } else {
+                related.is_none_or(|related| related == id)
+            };
+            belongs
+                && waiter
+                    .answerer
+                    .as_ref()
+                    .is_some_and(|(_, capabilities)| capabilities.check(question).is_ok())
+        };
+        let mut calls = self.calls.lock();
+        let likeliest =
+            calls.waiting.iter_mut().filter(|(id, waiter)| able(**id, waiter)).min_by_key(|(id, waiter)| {
+                let recent = waiter.last_heard.elapsed() < JUST_NOW;
+                (waiter.open_questions, !recent, if recent { **id } else { u64::MAX - **id })
+            });
+        let (&id, waiter) =
+            likeliest.ok_or_else(|| refuse("no waiting client has declared the capability for it"))?;
+        let limits = &self.options.limits;
+        // Questions that are open together count as one round.
+        waiter.questions_asked += usize::from(waiter.open_questions == 0);
+        if waiter.questions_asked > limits.max_rounds {
+            let _ = calls.waiting.remove(&id).map(|waiter| waiter.reply.send(Err(limits.too_many_rounds())));
+            return Err(limits.too_many_rounds());
+        }
+        waiter.open_questions += 1;
+        waiter
+            .answerer
+            .as_ref()
+            .map(|(answerer, _)| (id, answerer.clone()))
+            .ok_or_else(|| refuse("nobody can answer"))
+    }
+}

@@ -1,0 +1,98 @@
+//! Calling on behalf of someone who can answer questions in mid-call.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use futures_util::future::try_join_all;
+use trunkline_proto::types::{ResultType, Task, TaskStatus};
+use trunkline_proto::{Fault, Json, Method, Object, Reply, Request, RpcError};
+
+use crate::{Context, Limits, Service};
+
+const MAX_QUESTIONS_IN_A_ROUND: usize = 64;
+
+/// Calls `service`, and as long as it returns `input_required`, has `cx` answer and calls again.
+pub async fn drive(service: &dyn Service, mut request: Request, cx: &Context, limits: &Limits) -> Reply {
+    if !request.method.may_ask() {
+        return service.call(request, cx.clone()).await;
+    }
+    for round in 0..=limits.max_rounds {
+        let mut result = service.call(request.clone(), cx.clone()).await?;
+        if ResultType::of(&result) != ResultType::InputRequired {
+            return Ok(result);
+        }
+        if round == limits.max_rounds {
+            break;
+        }
+        let questions = result.get_object("inputRequests");
+        request.params.remove("inputResponses");
+        request.params.remove("requestState");
+        if questions.is_empty() {
+            // State without a question means "not yet", so do not spend the rounds all at once.
+            Box::pin(pause(Duration::from_millis(25 << round.min(6)), cx)).await?;
+        } else {
+            request.params.set("inputResponses", Box::pin(answer_all(questions, cx)).await?);
+        }
+        request.params = request.params.with_some("requestState", result.remove("requestState"));
+    }
+    Err(limits.too_many_rounds())
+}
+
+/// Polls a task to its end, and has `cx` answer its questions. Gives what the call would have given.
+pub async fn await_task(service: &dyn Service, task_id: &str, cx: &Context) -> Reply {
+    let about = |method| Request::about_task(method, task_id);
+    let mut answered = HashSet::new();
+    // Short tasks are common, so begin faster than the server's own pace.
+    let mut wait = Duration::from_millis(20);
+    loop {
+        let task: Task = service.call(about(Method::GetTask), cx.clone()).await?.decode()?;
+        match task.status {
+            TaskStatus::Completed => return Ok(task.result.unwrap_or_default()),
+            TaskStatus::Failed => {
+                let said = Json::from(task.status_message.unwrap_or("the task failed".into()));
+                return Err(RpcError::from_json(&task.error.unwrap_or(said)));
+            }
+            TaskStatus::Cancelled => return Err(RpcError::fault(Fault::Cancelled, "the task was cancelled")),
+            TaskStatus::Working | TaskStatus::InputRequired => {}
+        }
+        let asked = task.input_requests.into_iter().flatten();
+        let fresh: Object = asked.filter(|(key, _)| answered.insert(key.clone())).collect();
+        if !fresh.is_empty() {
+            let mut update = about(Method::UpdateTask);
+            update.params.set("inputResponses", answer_all(fresh, cx).await?);
+            service.call(update, cx.clone()).await?;
+            wait = Duration::from_millis(20);
+        }
+        pause(wait, cx).await?;
+        wait = (wait * 2).min(Duration::from_millis(task.poll_interval_ms.unwrap_or(1000).clamp(20, 60_000)));
+    }
+}
+
+async fn pause(length: Duration, cx: &Context) -> Result<(), RpcError> {
+    cx.cancel.run_until_cancelled(tokio::time::sleep(length)).await.ok_or_else(RpcError::cancelled)
+}
+
+async fn answer_all(questions: Object, cx: &Context) -> Result<Object, RpcError> {
+    if questions.len() > MAX_QUESTIONS_IN_A_ROUND {
+        return Err(RpcError::internal(format_args!(
+            "the server asks over {MAX_QUESTIONS_IN_A_ROUND} questions at once"
+        )));
+    }
+    let mut checked = Vec::new();
+    for (key, question) in questions {
+        let question = Request::from_json(&question).ok_or_else(|| {
+            RpcError::internal(format_args!("the server's question `{key}` is not a request"))
+        })?;
+        cx.capabilities.check(&question)?;
+        checked.push((key, question));
+    }
+    let answerer =
+        cx.answerer.as_ref().ok_or_else(|| RpcError::internal("the caller cannot answer questions"))?;
+    let answers = try_join_all(checked.into_iter().map(|(key, question)| async move {
+        let method = question.method.clone();
+        let answer = answerer.answer(question).await;
+        let failed = |error| RpcError::internal(format_args!("the client did not answer {method}: {error}"));
+        answer.map(|answer| (key, answer)).map_err(failed)
+    }));
+    Ok(cx.cancel.run_until_cancelled(answers).await.ok_or_else(RpcError::cancelled)??.into_iter().collect())
+}
