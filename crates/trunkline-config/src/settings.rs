@@ -26,6 +26,10 @@ macro_rules! section {
     (@default $value:expr) => { $value };
 }
 
+mod guard;
+
+pub use guard::*;
+
 section! {
     /// Trunkline's own settings.
     pub struct Settings {
@@ -39,6 +43,20 @@ section! {
         pub pinned: Vec<String>,
         /// Cut longer tool results to this size, and keep the rest for paging.
         pub max_result_bytes: Option<usize>,
+        /// Who may call what. The first rule that matches decides; with none, the call is allowed.
+        pub rules: Vec<Rule>,
+        /// How calls wait for approval.
+        pub approval: ApprovalSettings,
+        /// The audit log.
+        pub audit: AuditSettings,
+        /// What undo keeps.
+        pub undo: UndoSettings,
+        /// Defences against what servers and models write.
+        pub untrusted: UntrustedSettings,
+        /// Limits on each user's calls, to all servers together.
+        pub per_user: RateSettings,
+        /// Where keys, tokens and the audit log are kept: `sqlite:PATH`. The default is in the state folder.
+        pub store: Option<String>,
         /// Limits on messages, calls and tables.
         pub limits: Limits,
     }
@@ -69,6 +87,18 @@ section! {
         pub idle_seconds: Option<u64>,
         /// Overrides `limits.callTimeoutSeconds`.
         pub timeout_seconds: Option<f64>,
+        /// Confine it to these folders. Only for a server that is a command.
+        pub sandbox: Option<SandboxSettings>,
+        /// Folders in which its calls can be undone.
+        pub undo: Vec<std::path::PathBuf>,
+        /// Replaces the top-level `untrusted` for this server.
+        pub untrusted: Option<UntrustedSettings>,
+        /// Limits on its calls, from all users together.
+        pub rate: RateSettings,
+        /// Limits on each user's calls to it.
+        pub per_user: RateSettings,
+        /// A PEM file of further certificate authorities to trust for it.
+        pub ca_file: Option<std::path::PathBuf>,
     }
 }
 
