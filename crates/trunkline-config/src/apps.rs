@@ -70,6 +70,11 @@ impl App {
         })
     }
 
+    pub(crate) fn is_user_file(self, path: &Path, environment: &Environment) -> bool {
+        let by_name = self == Self::ClaudeCode && path.ends_with(".claude.json");
+        by_name || self.user_file(environment).is_ok_and(|file| identity(&file) == identity(path))
+    }
+
     /// The file that holds one project's servers, from the project's root.
     fn project_file(self) -> Option<&'static Path> {
         Some(Path::new(match self {
@@ -81,6 +86,28 @@ impl App {
             Self::Zed => ".zed/settings.json",
             Self::ClaudeDesktop | Self::Windsurf => return None,
         }))
+    }
+
+    /// Where it keeps permissions for tools, apart from the files with its servers.
+    pub(crate) fn permission_files(self, environment: &Environment) -> Vec<PathBuf> {
+        let (folder, user, project): (_, &[_], &[_]) = match self {
+            Self::ClaudeCode => (
+                environment.folder_or("CLAUDE_CONFIG_DIR", ".claude"),
+                &["settings.json"],
+                &[".claude/settings.json", ".claude/settings.local.json"],
+            ),
+            Self::Cursor => (
+                environment.user_home().map(|home| home.join(".cursor")),
+                &["cli-config.json", "permissions.json"],
+                &[".cursor/cli.json"],
+            ),
+            _ => return Vec::new(),
+        };
+        let user = folder.iter().flat_map(|folder| user.iter().map(|file| folder.join(file)));
+        let mut files: Vec<_> = user.chain(project.iter().map(|file| environment.cwd.join(file))).collect();
+        files.retain(|file| file.exists());
+        files.dedup();
+        files
     }
 
     /// The files that it would read in the working folder, existing or not. The later one prevails.
@@ -99,10 +126,7 @@ impl Source {
     /// Recognises an application's own file by its absolute path.
     pub fn of(path: PathBuf, environment: &Environment) -> Self {
         let apps = NAMES.map(|(_, app)| app);
-        let real = identity(&path);
-        let is_user_file = |app: &App| app.user_file(environment).is_ok_and(|file| identity(&file) == real);
-        let by_name = || path.ends_with(".claude.json").then_some(App::ClaudeCode);
-        if let Some(app) = apps.into_iter().find(is_user_file).or_else(by_name) {
+        if let Some(app) = apps.into_iter().find(|app| app.is_user_file(&path, environment)) {
             return Self { path, app: Some(app), base: environment.cwd.clone() };
         }
         let project = apps.into_iter().find_map(|app| {

@@ -25,6 +25,16 @@ pub fn write_private(path: &Path, content: &[u8]) -> io::Result<()> {
     write_atomically(path, content, None)
 }
 
+/// Replaces a file that is not ours. It keeps its permissions, and a link to it stays a link.
+pub(crate) fn replace(path: &Path, content: &[u8]) -> Result<()> {
+    let permissions = path.metadata().ok().map(|metadata| metadata.permissions());
+    if permissions.as_ref().is_some_and(fs::Permissions::readonly) {
+        return Err(ConfigError::io("write", path, "it is read-only"));
+    }
+    write_atomically(&identity(path), content, permissions)
+        .map_err(|error| ConfigError::io("write", path, error))
+}
+
 fn write_atomically(path: &Path, content: &[u8], permissions: Option<fs::Permissions>) -> io::Result<()> {
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     create_private_dir(folder)?;

@@ -9,9 +9,13 @@
 
 mod apps;
 mod document;
+mod edit;
 mod environment;
 mod error;
 mod files;
+mod import;
+mod install;
+mod manage;
 mod model;
 mod node;
 mod read;
@@ -24,6 +28,9 @@ pub use apps::App;
 pub use environment::{Environment, home};
 pub use error::ConfigError;
 pub use files::{create_private_dir, write_private};
+pub use import::{Imported, Outcome, import};
+pub use install::{Install, InstallOptions, uninstall};
+pub use manage::{NewServer, json_schema, remove};
 pub use model::*;
 pub use sensitive::redact_url;
 pub use target::{Target, load, load_in};

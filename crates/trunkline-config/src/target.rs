@@ -66,6 +66,15 @@ impl Target {
         words.map(Self::Command).ok_or_else(|| ConfigError("the command line has an unclosed quote".into()))
     }
 
+    /// The one file that a command will change. It need not exist yet.
+    pub(crate) fn file(text: &str, environment: &Environment) -> Result<Source> {
+        let path = resolve(&environment.cwd, environment.expand_tilde(text)?);
+        if !has_config_extension(&path) {
+            return Err(ConfigError(format!("`{text}` is no config: name a .json, .jsonc or .toml file")));
+        }
+        Ok(Source::of(path, environment))
+    }
+
     /// The files behind a config or an application.
     pub(crate) fn sources(&self, environment: &Environment) -> Result<Vec<Source>> {
         match self {

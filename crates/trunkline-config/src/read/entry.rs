@@ -4,45 +4,64 @@ use std::time::Duration;
 
 use super::dialect::TimeUnit;
 use super::layout::Found;
-use super::variables::Variables;
+use super::variables::{Mode, Variables};
 use super::{Notes, launch, restrictions};
 use crate::error::Result;
 use crate::model::{Off, ServerEntry};
 use crate::node::Node;
 use crate::settings::ServerSettings;
 
-/// Reads an entry. A fault in it turns off this server, and no other.
-pub(super) fn read(found: &Found, settings: ServerSettings, notes: &mut Notes) -> ServerEntry {
-    let mut server = ServerEntry {
-        name: found.node.key().into(),
-        place: found.node.place(),
-        launch: Err(Off::Disabled),
-        start_timeout: None,
-        call_timeout: None,
-        settings,
-    };
-    let mut read = || {
-        let entry = &found.node;
-        if found.switched_off || restrictions::is_disabled(entry)? {
-            return Ok(());
+impl<'a> Found<'a> {
+    /// Reads the entry. A fault in it turns off this server, and no other.
+    pub(super) fn server(&self, settings: ServerSettings, notes: &mut Notes) -> ServerEntry {
+        let mut server = self.blank(settings);
+        let outcome = match self.is_disabled() {
+            Ok(true) => Ok(()),
+            Ok(false) => self.read_into(&mut server, &mut self.variables(Mode::Fill, notes)),
+            Err(error) => Err(error),
+        };
+        if let Err(error) = outcome {
+            server.launch = Err(Off::Broken(error.0));
         }
+        server
+    }
+
+    pub(super) fn is_disabled(&self) -> Result<bool> {
+        Ok(self.switched_off || restrictions::is_disabled(&self.node)?)
+    }
+
+    pub(super) fn variables<'v>(&self, mode: Mode, notes: &'v mut Notes) -> Variables<'v>
+    where
+        'a: 'v,
+    {
+        Variables { file: self.file, environment: self.environment, mode, notes, own: Vec::new() }
+    }
+
+    pub(super) fn blank(&self, settings: ServerSettings) -> ServerEntry {
+        ServerEntry {
+            name: self.node.key().into(),
+            place: self.node.place(),
+            launch: Err(Off::Disabled),
+            start_timeout: None,
+            call_timeout: None,
+            settings,
+        }
+    }
+
+    pub(super) fn read_into(&self, server: &mut ServerEntry, variables: &mut Variables) -> Result<()> {
+        let entry = &self.node;
         if server.name.trim().is_empty() || server.name.contains(char::is_control) {
             return Err(entry.error("a server needs a name, without control characters"));
         }
         entry.refuse_repeats()?;
-        restrictions::apply(entry, &mut server.settings, notes)?;
+        restrictions::apply(entry, &mut server.settings, variables.notes)?;
+        server.settings.exclude.extend(self.denied.iter().cloned());
         server.start_timeout =
             duration(entry, "startup_timeout_sec", 1.0)?.or(duration(entry, "startup_timeout_ms", 1e-3)?);
-        server.call_timeout = call_timeout(found, notes)?;
-        let mut variables =
-            Variables { file: found.file, environment: found.environment, notes, own: Vec::new() };
-        server.launch = Ok(launch::read(entry, &mut variables)?);
+        server.call_timeout = call_timeout(self, variables.notes)?;
+        server.launch = Ok(launch::read(entry, variables)?);
         Ok(())
-    };
-    if let Err(error) = read() {
-        server.launch = Err(Off::Broken(error.0));
     }
-    server
 }
 
 fn call_timeout(found: &Found, notes: &mut Notes) -> Result<Option<Duration>> {

@@ -1,10 +1,10 @@
 //! The part of an entry that says how to reach the server.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 
-use super::variables::{Usage, Variables, is_variable_name};
+use super::variables::{Mode, Usage, Variables, is_variable_name};
 use crate::environment::resolve;
 use crate::error::{ConfigError, Result};
 use crate::files::read_text;
@@ -59,11 +59,10 @@ fn child(entry: &Node, command: &Node, variables: &mut Variables) -> Result<Laun
         Some(path) => (command, path),
         None => (entry, command.clone()),
     };
-    let base = variables.file.source.base.clone();
-    let env = environment(entry, holder, &base, variables)?;
+    let env = environment(entry, holder, variables)?;
     let cwd = match entry.get("cwd") {
-        Some(cwd) => resolve(&base, variables.fill(&cwd, Usage::Other)?),
-        None => base,
+        Some(cwd) => path(&cwd, variables)?,
+        None => variables.file.source.base.clone(),
     };
     let mut program = variables.fill(&command, Usage::Other)?;
     let items = holder.get("args").map_or(Ok(Vec::new()), |args| args.items())?;
@@ -82,26 +81,31 @@ fn child(entry: &Node, command: &Node, variables: &mut Variables) -> Result<Laun
     if program.trim().is_empty() {
         return Err(command.error("the command is empty"));
     }
-    Ok(Launch::Command { program: locate_program(program, &cwd), args, env, cwd })
+    if !variables.is_open(&program) {
+        program = locate_program(program, &cwd);
+    }
+    Ok(Launch::Command { program, args, env, cwd })
+}
+
+/// A path in an entry, made absolute.
+pub(super) fn path(node: &Node, variables: &mut Variables) -> Result<PathBuf> {
+    let text = variables.fill(node, Usage::Other)?;
+    let starts_open = variables.is_open(&text) && text.starts_with('$');
+    Ok(if starts_open { text.into() } else { resolve(&variables.file.source.base, text) })
 }
 
 /// `envFile`, then the variables that Codex passes on by name, then `env`. The later prevails.
-fn environment(
-    entry: &Node,
-    holder: &Node,
-    base: &Path,
-    variables: &mut Variables,
-) -> Result<Vec<(String, String)>> {
+fn environment(entry: &Node, holder: &Node, variables: &mut Variables) -> Result<Vec<(String, String)>> {
     let mut env = IndexMap::new();
-    if let Some(node) = entry.get("envFile") {
-        let path = resolve(base, variables.fill(&node, Usage::Other)?);
+    if let Some(node) = entry.get("envFile").filter(|_| variables.mode == Mode::Fill) {
+        let path = path(&node, variables)?;
         variables.notes.files.push(path.clone());
         variables.own = env_file(&path).map_err(|error| node.error(error))?;
         env.extend(variables.own.clone());
     }
     for item in entry.get("env_vars").map_or(Ok(Vec::new()), |names| names.items())? {
         let name = item.get("name").unwrap_or(item).text()?;
-        env.extend(variables.optional_variable(&name).map(|value| (name, value)));
+        env.extend(variables.optional_variable(&name)?.map(|value| (name, value)));
     }
     for member in holder.get("env").map_or(Ok(Vec::new()), |env| env.members())? {
         if member.key().is_empty() || member.key().contains(['=', '\0']) {
@@ -142,7 +146,9 @@ fn named_value(member: &Node, variables: &mut Variables) -> Result<String> {
 
 fn remote(entry: &Node, url: &Node, sse: bool, variables: &mut Variables) -> Result<Launch> {
     let address = variables.fill(url, Usage::Other)?.trim().to_owned();
-    parse_url(&address).map_err(|message| url.error(message))?;
+    if !variables.is_open(&address) {
+        parse_url(&address).map_err(|message| url.error(message))?;
+    }
 
     let mut headers: Vec<(String, String)> = Vec::new();
     let mut add = |node: &Node, name: &str, value: String| {

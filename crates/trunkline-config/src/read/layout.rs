@@ -4,8 +4,9 @@ use indexmap::IndexMap;
 
 use super::Notes;
 use super::dialect::Dialect;
-use crate::apps::Source;
-use crate::document::{Document, is_toml};
+use super::switches::Switches;
+use crate::apps::{App, Source};
+use crate::document::{Document, KeyPath, is_toml};
 use crate::environment::Environment;
 use crate::error::{Result, distance};
 use crate::files::identity;
@@ -38,6 +39,8 @@ pub(crate) struct Found<'a> {
     pub environment: &'a Environment,
     /// Whether a list elsewhere in the files turns it off.
     pub switched_off: bool,
+    /// Its tools that rules elsewhere in the application's settings deny.
+    pub denied: Vec<String>,
 }
 
 impl File {
@@ -48,6 +51,18 @@ impl File {
     /// The maps of servers for all projects.
     pub fn maps(&self) -> Vec<Node<'_>> {
         MAPS.iter().filter_map(|keys| self.document.root().at(keys)).collect()
+    }
+
+    /// Where a new entry goes: in the map that is there, or else in the one that the application reads.
+    pub fn map_path(&self) -> KeyPath {
+        let usual = match self.source.app {
+            Some(App::VsCode) => "servers",
+            Some(App::Zed) => "context_servers",
+            _ if is_toml(&self.source.path) => "mcp_servers",
+            _ => "mcpServers",
+        };
+        let present = self.maps().into_iter().next().filter(|_| self.source.app.is_none());
+        present.map_or_else(|| vec![usual.into()], |map| map.path)
     }
 
     /// What `~/.claude.json` says about the project in the working folder, or in the nearest one above it.
@@ -94,13 +109,36 @@ impl<'a> Files<'a> {
         Ok(Self { files: sources.iter().map(read).collect::<Result<_>>()?, environment })
     }
 
-    /// Every server, in the order of the files.
+    /// As [`Self::read`], but a file that does not exist yet is empty.
+    pub fn read_or_empty(sources: &[Source], environment: &'a Environment) -> Result<Self> {
+        let read = |source: &Source| {
+            let path = &source.path;
+            let document = if path.exists() { Document::read(path) } else { Document::parse(path, "") };
+            Ok(File::new(source.clone(), document?))
+        };
+        Ok(Self { files: sources.iter().map(read).collect::<Result<_>>()?, environment })
+    }
+
+    /// The servers that count, in the order of the files.
     pub fn entries(&self, notes: &mut Notes) -> Result<Vec<Found<'_>>> {
+        let mut entries = IndexMap::new();
+        for found in self.all_entries(notes)? {
+            let place = found.node.place();
+            if let Some(hidden) = entries.insert(found.node.key().to_owned(), found) {
+                notes.warnings.push(hidden.node.error(format!("replaced by the entry at {place}")).0);
+            }
+        }
+        Ok(entries.into_values().collect())
+    }
+
+    /// Every entry, also one that a later entry of the same name hides.
+    pub fn all_entries(&self, notes: &mut Notes) -> Result<Vec<Found<'_>>> {
         let mut maps = Vec::new();
         for file in &self.files {
             file.refuse_stray_keys()?;
             let root = file.document.root();
             if file.maps().is_empty()
+                && !root.members()?.is_empty()
                 && file.source.app.is_none()
                 && root.any(&[SECTION, "projects"]).count() == 0
             {
@@ -115,62 +153,22 @@ impl<'a> Files<'a> {
             );
         }
 
-        let switches = Switches::read(self)?;
-        let mut entries = IndexMap::new();
+        let switches = Switches::read(self, notes)?;
+        let mut entries = Vec::new();
         for (file, map) in maps {
             for node in map.members()? {
-                // People comment an entry out, or leave a note, under such a key.
+                // People leave a note under such a key.
                 if node.key().starts_with(['_', '/', '$']) && node.value.is_string() {
                     continue;
                 }
-                let switched_off = switches.turn_off(node.key());
-                let found = Found { node: node.clone(), file, environment: self.environment, switched_off };
-                if let Some(hidden) = entries.insert(node.key().to_owned(), found) {
-                    notes
-                        .warnings
-                        .push(hidden.node.error(format!("replaced by the entry at {}", node.place())).0);
-                }
-                if entries.len() > MAX_SERVERS {
+                if entries.len() == MAX_SERVERS {
                     return Err(node.error(format!("a config holds at most {MAX_SERVERS} servers")));
                 }
+                let (switched_off, denied) =
+                    (switches.turn_off(node.key()), switches.denied_tools(node.key()));
+                entries.push(Found { node, file, environment: self.environment, switched_off, denied });
             }
         }
-        Ok(entries.into_values().collect())
-    }
-}
-
-/// The lists of servers with which Gemini and Claude Code turn entries off.
-#[derive(Default)]
-struct Switches {
-    allowed: Vec<Vec<String>>,
-    excluded: Vec<String>,
-}
-
-impl Switches {
-    fn read(files: &Files) -> Result<Self> {
-        let mut switches = Self::default();
-        for file in &files.files {
-            let root = file.document.root();
-            for list in root.at(&["mcp", "allowed"]).into_iter().chain(root.get("allowMCPServers")) {
-                switches.allowed.push(list.texts()?);
-            }
-            let project = file.project(files.environment);
-            let by_project =
-                project.iter().flat_map(|p| p.any(&["disabledMcpServers", "disabledMcpjsonServers"]));
-            for list in root
-                .at(&["mcp", "excluded"])
-                .into_iter()
-                .chain(root.get("excludeMCPServers"))
-                .chain(by_project)
-            {
-                switches.excluded.extend(list.texts()?);
-            }
-        }
-        Ok(switches)
-    }
-
-    fn turn_off(&self, name: &str) -> bool {
-        self.excluded.iter().any(|excluded| excluded.eq_ignore_ascii_case(name))
-            || self.allowed.iter().any(|list| !list.iter().any(|allowed| allowed == name))
+        Ok(entries)
     }
 }

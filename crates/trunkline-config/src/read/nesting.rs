@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+use super::Files;
 use crate::apps::Source;
 use crate::environment::Environment;
 use crate::files::identity;
@@ -12,12 +13,12 @@ use crate::target::{Target, split_command};
 /// The most configs that one entry is followed through.
 const MAX_CONFIGS: usize = 64;
 
-/// Turns off each server that would serve one of `sources`, directly or through other configs.
-pub(super) fn turn_off_loops(config: &mut Config, sources: &[Source], environment: &Environment) {
-    let own: Vec<_> = sources.iter().map(|source| identity(&source.path)).collect();
+/// Turns off each server that would serve one of `files`, directly or through other configs.
+pub(super) fn turn_off_loops(config: &mut Config, files: &Files) {
+    let own: Vec<_> = files.files.iter().map(|file| identity(&file.source.path)).collect();
     for server in &mut config.servers {
         let Ok(launch) = &server.launch else { continue };
-        if let Some(chain) = leads_to(launch, &own, environment, &mut HashSet::new()) {
+        if let Some(chain) = leads_to(launch, &own, files.environment, &mut HashSet::new()) {
             let chain: Vec<_> = chain.iter().map(|path| path.to_string_lossy()).collect();
             server.launch = Err(Off::Broken(format!(
                 "{}: `{}` would start the gateway inside itself: it serves {}. Remove this entry.",
@@ -30,7 +31,7 @@ pub(super) fn turn_off_loops(config: &mut Config, sources: &[Source], environmen
 }
 
 /// The configs through which `launch` comes to serve one of `goals`.
-fn leads_to(
+pub(crate) fn leads_to(
     launch: &Launch,
     goals: &[PathBuf],
     environment: &Environment,
@@ -45,7 +46,7 @@ fn leads_to(
     if seen.len() >= MAX_CONFIGS || !seen.insert(first.clone()) {
         return None;
     }
-    let inner = super::config_alone(&sources, &environment).ok()?;
+    let inner = super::config_alone(&Files::read(&sources, &environment).ok()?).ok()?;
     let mut launches = inner.servers.iter().filter_map(|server| server.launch.as_ref().ok());
     let rest = launches.find_map(|launch| leads_to(launch, goals, &environment, seen))?;
     Some([vec![first], rest].concat())

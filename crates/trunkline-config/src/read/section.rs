@@ -7,7 +7,7 @@ use serde_path_to_error::Segment;
 
 use super::Notes;
 use super::layout::{Files, Found, SECTION};
-use super::variables::{Usage, Variables};
+use super::variables::{Mode, Usage, Variables};
 use crate::error::{ConfigError, Result, suggest};
 use crate::node::Node;
 use crate::sensitive::{mask, secrets_in};
@@ -27,7 +27,8 @@ pub(super) fn read(files: &Files, entries: &[Found], notes: &mut Notes) -> Resul
     section.refuse_repeats()?;
     section.members()?;
 
-    let mut variables = Variables { file, environment: files.environment, notes, own: Vec::new() };
+    let mut variables =
+        Variables { file, environment: files.environment, mode: Mode::Fill, notes, own: Vec::new() };
     let mut faults = Faults::new();
     let value = fill(&section, &mut variables, &mut faults)?;
     let settings: Settings = serde_path_to_error::deserialize(value).map_err(|error| {

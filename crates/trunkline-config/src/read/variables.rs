@@ -11,6 +11,15 @@ use crate::node::Node;
 use crate::secrets::Secrets;
 use crate::sensitive::{MIN_SECRET_LENGTH, secrets_in};
 
+/// What becomes of a variable.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Mode {
+    /// It is replaced by its value.
+    Fill,
+    /// It is respelled to mean the same in a config of ours, wherever that lies. No secret is looked up.
+    Respell,
+}
+
 /// Where a text is used, which decides the variables that it may hold.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Usage {
@@ -23,6 +32,7 @@ pub(crate) enum Usage {
 pub(crate) struct Variables<'a> {
     pub file: &'a File,
     pub environment: &'a Environment,
+    pub mode: Mode,
     pub notes: &'a mut Notes,
     /// The entry's own `env`, for a variable that the environment lacks.
     pub own: Vec<(String, String)>,
@@ -56,14 +66,17 @@ const MAX_NESTING: usize = 8;
 impl Variables<'_> {
     /// The text of a node, with its variables and a leading `~` filled in.
     pub fn fill(&mut self, node: &Node, usage: Usage) -> Result<String> {
-        self.fill_text(&node.text()?, usage).map_err(|error| node.error(error))
+        let text = node.text()?;
+        if text.contains('\0') {
+            return Err(node.error("it holds a NUL character"));
+        }
+        let filled = self.environment.expand_tilde(&text).and_then(|text| self.expand(&text, usage, 0));
+        filled.map_err(|error| node.error(error))
     }
 
-    pub fn fill_text(&mut self, text: &str, usage: Usage) -> Result<String> {
-        if text.contains('\0') {
-            return Err(ConfigError("it holds a NUL character".into()));
-        }
-        self.expand(&self.environment.expand_tilde(text)?, usage, 0)
+    /// Whether `text` still holds a variable, so that it cannot be checked or resolved yet.
+    pub fn is_open(&self, text: &str) -> bool {
+        self.mode == Mode::Respell && text.contains("${")
     }
 
     fn expand(&mut self, text: &str, usage: Usage, depth: usize) -> Result<String> {
@@ -77,10 +90,10 @@ impl Variables<'_> {
             filled += before;
             let bare = &after[..after.find(|c| !is_name_character(c)).unwrap_or(after.len())];
             if literal && !after.starts_with("{secret:") {
-                filled.push('$');
+                filled += if self.mode == Mode::Respell && after.starts_with('{') { "$$" } else { "$" };
                 rest = after;
             } else if let Some(after) = after.strip_prefix("${") {
-                filled += "${";
+                filled += if self.mode == Mode::Respell { "$${" } else { "${" };
                 rest = after;
             } else if let Some(inside) = after.strip_prefix('{') {
                 let unclosed =
@@ -124,32 +137,48 @@ impl Variables<'_> {
             }
         };
         match default {
-            Some(default) if self.lookup(name).is_none_or(str::is_empty) => {
-                self.expand(default, usage, depth + 1)
+            Some(default) if self.mode == Mode::Respell => {
+                self.notes.variables.push(name.into());
+                Ok(format!("${{{name}:-{}}}", self.expand(default, usage, depth + 1)?))
             }
-            _ => self.variable(name),
+            Some(default) => match self.lookup(name)?.filter(|value| !value.is_empty()) {
+                Some(value) => Ok(value),
+                None => self.expand(default, usage, depth + 1),
+            },
+            None => self.variable(name),
         }
     }
 
-    fn lookup(&self, name: &str) -> Option<&str> {
+    /// A secret of the same name stands in for a variable, since desktop applications see no shell's.
+    fn lookup(&mut self, name: &str) -> Result<Option<String>> {
         let own = || self.own.iter().find(|(key, value)| key == name && !value.contains("${user:"));
-        self.environment.var(name).or_else(|| own().map(|(_, value)| value.as_str()))
+        match self.environment.var(name).or_else(|| own().map(|(_, value)| value.as_str())) {
+            Some(value) => {
+                self.notes.secrets.extend(secrets_in(name, value));
+                Ok(Some(value.into()))
+            }
+            None if self.environment.state_path().is_ok() => self.stored_secret(name),
+            None => Ok(None),
+        }
     }
 
     /// The value of an environment variable that must be set.
     pub fn variable(&mut self, name: &str) -> Result<String> {
-        let value = self.lookup(name).map(String::from).ok_or_else(|| {
-            ConfigError(format!(
-                "the variable {name} is not set. Set it, or write ${{secret:{name}}} and run `trunkline secret set {name}`."
-            ))
-        })?;
-        self.notes.secrets.extend(secrets_in(name, &value));
-        Ok(value)
+        if self.mode == Mode::Respell {
+            self.notes.variables.push(name.into());
+            return Ok(format!("${{{name}}}"));
+        }
+        let unset =
+            || format!("the variable {name} is not set. Set it, or run `trunkline secret set {name}`.");
+        self.lookup(name)?.ok_or_else(|| ConfigError(unset()))
     }
 
     /// The value of an environment variable that may be unset.
-    pub fn optional_variable(&mut self, name: &str) -> Option<String> {
-        self.variable(name).ok()
+    pub fn optional_variable(&mut self, name: &str) -> Result<Option<String>> {
+        match self.mode {
+            Mode::Fill => self.lookup(name),
+            Mode::Respell => self.reference(&format!("env:{name}:-"), Usage::Other, 0).map(Some),
+        }
     }
 
     /// The default that VS Code would offer in its prompt.
@@ -159,20 +188,30 @@ impl Variables<'_> {
         inputs.iter().find(|input| input.value["id"] == id)?.get("default")?.text().ok()
     }
 
-    fn secret(&mut self, name: &str, default: Option<String>) -> Result<String> {
+    fn stored_secret(&mut self, name: &str) -> Result<Option<String>> {
         let secrets = Secrets::of(self.environment)?;
         self.notes.files.push(secrets.path().into());
+        Ok(secrets.get(name)?.map(|value| self.keep_secret(value)))
+    }
+
+    fn secret(&mut self, name: &str, default: Option<String>) -> Result<String> {
+        if self.mode == Mode::Respell {
+            return Ok(format!(
+                "${{secret:{name}{}}}",
+                default.map(|text| format!(":-{text}")).unwrap_or_default()
+            ));
+        }
         let unset = || {
             ConfigError(format!("the secret is not set. Run `trunkline secret set {}`.", name.escape_debug()))
         };
-        match secrets.get(name)? {
-            Some(value) => Ok(self.keep_secret(value)),
-            None => default.ok_or_else(unset),
-        }
+        self.stored_secret(name)?.or(default).ok_or_else(unset)
     }
 
     fn file_content(&mut self, path: &str) -> Result<String> {
         let path = resolve(&self.file.source.base, self.environment.expand_tilde(path)?);
+        if self.mode == Mode::Respell {
+            return Ok(format!("${{file:{}}}", path.display()));
+        }
         self.notes.files.push(path.clone());
         Ok(self.keep_secret(read_text(&path)?.trim().into()))
     }

@@ -133,6 +133,28 @@ fn claude_code_has_three_scopes() {
 }
 
 #[test]
+fn denials_elsewhere_in_an_applications_settings_hold() {
+    let home = Home::new();
+    let servers =
+        r#""mcpServers": {"git": {"command": "x"}, "db": {"command": "x"}, "web": {"command": "x"}}"#;
+    home.write("project/.mcp.json", format!("{{{servers}}}"));
+    home.write(
+        ".claude/settings.json",
+        r#"{"permissions": {"deny": ["Bash(rm:*)", "mcp__git__reset", "mcp__db"]}}"#,
+    );
+    home.write("project/.claude/settings.local.json", r#"{"disabledMcpjsonServers": ["web"]}"#);
+    let config = home.load("@claude-code");
+    assert_eq!(names(&config), ["git"]);
+    assert_eq!(config.servers[0].settings.exclude, ["reset"]);
+
+    home.write(
+        ".gemini/settings.json",
+        format!(r#"{{"tools": {{"exclude": ["git__a", "mcp_git_b", "shell"]}}, {servers}}}"#),
+    );
+    assert_eq!(home.load("@gemini").servers[0].settings.exclude, ["a", "b"]);
+}
+
+#[test]
 fn a_file_that_cannot_be_parsed_is_refused_by_line() {
     let home = Home::new();
     let cases: [(&str, &[u8], &[&str]); 8] = [

@@ -35,6 +35,14 @@ impl Home {
         path.display().to_string()
     }
 
+    pub fn read(&self, path: &str) -> String {
+        fs::read_to_string(self.root.join(path)).unwrap()
+    }
+
+    pub fn json(&self, path: &str) -> serde_json::Value {
+        serde_json::from_str(&self.read(path)).unwrap()
+    }
+
     pub fn load(&self, target: &str) -> Config {
         load_in(target, &self.environment).unwrap()
     }

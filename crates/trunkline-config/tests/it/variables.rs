@@ -78,6 +78,7 @@ fn secrets_fill_secrets_and_inputs() {
     let config = home.config(text).unwrap();
     assert_eq!(words(&config.servers[0]), ["x", "open sesame", "open sesame", "eu"]);
     assert_eq!(config.secrets, ["open sesame"]);
+    assert_eq!(pairs(&home.entry(&env("${api}"))), ["V=open sesame"]);
     #[cfg(unix)]
     for (path, mode) in [("state", 0o700), ("state/secrets.json", 0o600)] {
         use std::os::unix::fs::PermissionsExt;

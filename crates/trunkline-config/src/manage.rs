@@ -1,0 +1,127 @@
+//! Adding and removing single servers, and the schema of a config.
+
+use serde_json::{Value, json};
+
+use crate::apps::Source;
+use crate::edit::Editor;
+use crate::environment::Environment;
+use crate::error::{ConfigError, Result, suggest};
+use crate::model::{Config, Launch, Off};
+use crate::read::{self, File, Files, Notes, SECTION};
+use crate::secrets::Secrets;
+use crate::settings::Settings;
+use crate::target::Target;
+
+/// A server that is about to be added to a config. Try [`Self::trial`] first, then [`Self::save`].
+pub struct NewServer {
+    editor: Editor,
+    secrets: Secrets,
+    credentials: Vec<(String, String)>,
+    trial: Result<Config>,
+}
+
+impl NewServer {
+    /// Prepares the entry. The file need not exist. `launch` may hold variables; its `cwd` is where its
+    /// relative paths start. Nothing is written.
+    pub fn prepare(config: &str, name: &str, launch: &Launch, environment: &Environment) -> Result<Self> {
+        let source = Target::file(config, environment)?;
+        let files = Files::read_or_empty(std::slice::from_ref(&source), environment)?;
+        if let Some(taken) =
+            files.entries(&mut Notes::default())?.iter().find(|found| found.node.key() == name)
+        {
+            return Err(taken.node.error("the name is taken. Choose another, or remove that server first."));
+        }
+        let keys = [files.files[0].map_path(), vec![name.into()]].concat();
+        let object = |pairs: &[(String, String)]| pairs.iter().cloned().collect::<Value>();
+        let (as_typed, base) = match launch {
+            Launch::Command { program, args, env, cwd } => {
+                (json!({ "command": program, "args": args, "env": object(env) }), cwd.clone())
+            }
+            Launch::Url { url, headers, sse } => {
+                let kind = if *sse { "sse" } else { "http" };
+                (json!({ "type": kind, "url": url, "headers": object(headers) }), source.base.clone())
+            }
+        };
+        let mut editor = Editor::open(&source.path)?;
+        let with = |editor: &Editor, source: Source| {
+            Ok::<_, ConfigError>(Files { files: vec![File::new(source, editor.document()?)], environment })
+        };
+        editor.put(&keys, Some(&as_typed))?;
+        let typed = with(&editor, Source { app: None, base, path: source.path.clone() })?;
+        let entries = typed.entries(&mut Notes::default())?;
+        let found = entries.iter().find(|found| found.node.key() == name);
+        let mut portable = found
+            .ok_or_else(|| ConfigError("a server needs a name".into()))?
+            .portable(&mut Notes::default())?;
+
+        editor.put(&keys, Some(&portable.to_entry(&source.base).into()))?;
+        let trial = trial(read::config_of(&with(&editor, source.clone())?)?, name);
+        // An application that reads the file itself would not understand a reference to a secret.
+        let secrets = Secrets::of(environment)?;
+        let credentials = if source.app.is_none() { portable.extract_secrets(&secrets)? } else { Vec::new() };
+        let mut entry = portable.to_entry(&source.base);
+        if let (Some(app), Launch::Url { url, sse: false, .. }) = (source.app, launch) {
+            entry.shift_remove("url");
+            entry.extend(app.url_entry(url).unwrap_or_default());
+        }
+        editor.put(&keys, Some(&entry.into()))?;
+        Ok(Self { editor, secrets, credentials, trial })
+    }
+
+    /// The config with the new server alone. Fails if that server would be off.
+    pub fn trial(&self) -> Result<Config> {
+        self.trial.clone()
+    }
+
+    /// Writes the entry. Returns the names of the secrets that its credentials were moved to.
+    pub fn save(self) -> Result<Vec<String>> {
+        self.credentials.iter().try_for_each(|(name, value)| self.secrets.set(name, value))?;
+        self.editor.save()?;
+        Ok(self.credentials.into_iter().map(|(name, _)| name).collect())
+    }
+}
+
+fn trial(mut config: Config, name: &str) -> Result<Config> {
+    config.servers.retain(|server| server.name == name);
+    config.settings = Settings { limits: config.settings.limits, ..Settings::default() };
+    config.passthrough = true;
+    match config.servers.first().map(|server| &server.launch) {
+        Some(Ok(_)) => Ok(config),
+        Some(Err(Off::Broken(message))) => Err(ConfigError(message.clone())),
+        _ => Err(ConfigError(format!("a list of servers in the config turns `{name}` off"))),
+    }
+}
+
+/// Removes a server from a config, with its settings and its place in profiles.
+pub fn remove(config: &str, name: &str, environment: &Environment) -> Result<()> {
+    let source = Target::file(config, environment)?;
+    let files = Files::read(std::slice::from_ref(&source), environment)?;
+    let entries = files.entries(&mut Notes::default())?;
+    let root = files.files[0].document.root();
+    let Some(found) = entries.iter().find(|found| found.node.key() == name) else {
+        let hint = suggest(name, entries.iter().map(|found| found.node.key()));
+        return Err(ConfigError(format!("{}: no server is named `{name}`.{hint}", source.path.display())));
+    };
+    let mut doomed = vec![found.node.clone()];
+    doomed.extend(root.at(&[SECTION, "servers", name]));
+    for profile in root.at(&[SECTION, "profiles"]).map_or(Ok(Vec::new()), |profiles| profiles.members())? {
+        doomed.extend(profile.items()?.into_iter().filter(|member| member.value == name));
+    }
+    let mut editor = Editor::open(&source.path)?;
+    // From the back, so that the indexes of list items hold.
+    doomed.iter().rev().try_for_each(|node| editor.put(&node.path, None))?;
+    editor.save()
+}
+
+/// The JSON Schema of a config file. It describes our section, and leaves the applications' keys open.
+pub fn json_schema() -> Value {
+    /// An MCP config with Trunkline's settings.
+    #[derive(schemars::JsonSchema)]
+    #[schemars(title = "Trunkline config")]
+    #[expect(dead_code, reason = "only its schema is used")]
+    struct ConfigFile {
+        #[schemars(default)]
+        trunkline: Settings,
+    }
+    schemars::generate::SchemaSettings::draft07().into_generator().into_root_schema_for::<ConfigFile>().into()
+}
