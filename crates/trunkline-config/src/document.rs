@@ -21,6 +21,8 @@ const LINE_DEPTH: usize = 8;
 pub(crate) struct Document {
     pub path: PathBuf,
     pub value: Value,
+    /// Whether the file holds nothing but white space.
+    pub blank: bool,
     pub lines: HashMap<KeyPath, usize>,
     /// Keys that stand twice in one object. The later value is the one in the tree.
     pub repeated: Vec<KeyPath>,
@@ -64,12 +66,13 @@ impl Document {
         };
         // The line itself is not quoted: it may hold a secret.
         let value = parsed.map_err(|(offset, message)| {
-            let hint = if message.contains("escape") { " Write each `\\` of a path as `\\\\`." } else { "" };
+            let hint = hint(&message, text, offset);
             let message = message.trim().replace('\n', "; ");
             ConfigError(format!("{}, line {}: {message}.{hint}", path.display(), tree.line(offset)))
         })?;
         let TreeBuilder { lines, repeated, spellings, .. } = tree;
-        let document = Self { path: path.into(), value, lines, repeated, spellings };
+        let document =
+            Self { path: path.into(), value, blank: text.trim().is_empty(), lines, repeated, spellings };
         if !document.value.is_object() {
             return Err(document.root().error("expected an object, such as { \"mcpServers\": {} }"));
         }
@@ -78,6 +81,23 @@ impl Document {
 
     pub fn root(&self) -> Node<'_> {
         Node { document: self, path: Vec::new(), value: &self.value }
+    }
+}
+
+/// Advice on the faults that pasting and typing leave, which a parser calls only "unexpected".
+fn hint(message: &str, text: &str, offset: usize) -> &'static str {
+    let start = text[..text.floor_char_boundary(offset)].rfind('\n').map_or(0, |end| end + 1);
+    let line = text[start..].lines().next().unwrap_or_default();
+    if line.trim_start().starts_with("```") {
+        " Delete the Markdown fence."
+    } else if message.contains("escape") {
+        " Write each `\\` of a path as `\\\\`."
+    } else if line.contains(['“', '”', '‘', '’', '，', '：']) {
+        " The line has typographic quotes or full-width punctuation: use plain ones."
+    } else if line.contains(['\u{a0}', '\u{200b}', '\u{3000}', '\u{feff}']) {
+        " The line has an invisible character, such as a no-break space: type it again."
+    } else {
+        ""
     }
 }
 

@@ -64,13 +64,13 @@ fn child(entry: &Node, command: &Node, variables: &mut Variables) -> Result<Laun
         Some(cwd) => path(&cwd, variables)?,
         None => variables.file.source.base.clone(),
     };
-    let mut program = variables.fill(&command, Usage::Other)?;
+    let mut program = variables.fill(&command, Usage::Other)?.trim().to_owned();
     let items = holder.get("args").map_or(Ok(Vec::new()), |args| args.items())?;
     let mut args: Vec<_> =
         items.iter().map(|arg| variables.fill(arg, Usage::Argument)).collect::<Result<_>>()?;
     // Cursor takes a whole command line as the command.
     let is_path = |text: &str| cwd.join(text).parent().is_some_and(|folder| folder.is_dir() && folder != cwd);
-    if args.is_empty() && program.trim().contains(' ') && !cwd.join(&program).exists() {
+    if args.is_empty() && program.contains(' ') && !cwd.join(&program).exists() {
         let words = split_command(&program).ok_or_else(|| command.error("it has an unclosed quote"))?;
         if let [first, rest @ ..] = &words[..]
             && (!first.contains(std::path::is_separator) || !is_path(&program) || cwd.join(first).is_file())
@@ -78,7 +78,7 @@ fn child(entry: &Node, command: &Node, variables: &mut Variables) -> Result<Laun
             (program, args) = (first.clone(), rest.to_vec());
         }
     }
-    if program.trim().is_empty() {
+    if program.is_empty() {
         return Err(command.error("the command is empty"));
     }
     if !variables.is_open(&program) {

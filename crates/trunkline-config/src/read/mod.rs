@@ -23,7 +23,7 @@ pub(crate) use variables::is_variable_name;
 use crate::apps::Source;
 use crate::environment::Environment;
 use crate::error::Result;
-use crate::model::{Config, Off};
+use crate::model::{Config, Launch, Off};
 use crate::sensitive;
 
 /// What reading comes across on its way.
@@ -38,7 +38,12 @@ pub(crate) struct Notes {
 
 /// Reads the files of one target.
 pub(crate) fn config(sources: &[Source], environment: &Environment) -> Result<Config> {
-    config_of(&Files::read(sources, environment)?)
+    let files = Files::read(sources, environment)?;
+    // An editor empties a file before it writes it. A reload must not take that for "no servers".
+    if let Some(file) = files.files.first().filter(|_| files.files.iter().all(|file| file.document.blank)) {
+        return Err(file.document.root().error("the file is empty"));
+    }
+    config_of(&files)
 }
 
 pub(crate) fn config_of(files: &Files) -> Result<Config> {
@@ -58,6 +63,10 @@ fn config_alone(files: &Files) -> Result<Config> {
         let mut server = found.server(own, &mut notes);
         if let (Ok(_), Some(fault)) = (&server.launch, faults.remove(&server.name)) {
             server.launch = Err(Off::Broken(fault.0));
+        }
+        if matches!(server.launch, Ok(Launch::Url { .. })) && server.settings.sandbox.is_some() {
+            let error = found.node.error("a remote server cannot be put in a `sandbox`, so it stays off");
+            server.launch = Err(Off::Broken(error.0));
         }
         notes.secrets.extend(server.launch.iter().flat_map(sensitive::secrets_of));
         servers.push(server);

@@ -8,6 +8,7 @@ use serde_path_to_error::Segment;
 use super::Notes;
 use super::layout::{Files, Found, SECTION};
 use super::variables::{Mode, Usage, Variables};
+use crate::document::KeyPath;
 use crate::error::{ConfigError, Result, suggest};
 use crate::node::Node;
 use crate::sensitive::{mask, secrets_in};
@@ -31,15 +32,8 @@ pub(super) fn read(files: &Files, entries: &[Found], notes: &mut Notes) -> Resul
         Variables { file, environment: files.environment, mode: Mode::Fill, notes, own: Vec::new() };
     let mut faults = Faults::new();
     let value = fill(&section, &mut variables, &mut faults)?;
-    let settings: Settings = serde_path_to_error::deserialize(value).map_err(|error| {
-        let keys = error.path().iter().filter_map(|segment| match segment {
-            Segment::Seq { index } => Some(index.to_string()),
-            Segment::Map { key } | Segment::Enum { variant: key } => Some(key.clone()),
-            Segment::Unknown => None,
-        });
-        section
-            .error_at(&keys.collect::<Vec<_>>(), mask(&explain(&error.inner().to_string()), &notes.secrets))
-    })?;
+    let settings = deserialize(value)
+        .map_err(|(keys, message)| section.error_at(&keys, mask(&explain(&message), &notes.secrets)))?;
 
     let names = || entries.iter().map(|found| found.node.key());
     let in_servers = settings.servers.keys().map(|name| (name, vec!["servers".into(), name.clone()]));
@@ -55,6 +49,50 @@ pub(super) fn read(files: &Files, entries: &[Found], notes: &mut Notes) -> Resul
             Err(section.error_at(&keys, message))
         }
         None => Ok((settings, faults)),
+    }
+}
+
+/// The settings, or the keys that lead to a fault and its message.
+///
+/// Where a number or boolean is wanted, its text will do, as a variable gives it, and so will `5.0` for `5`.
+fn deserialize(mut section: Value) -> std::result::Result<Settings, (KeyPath, String)> {
+    const MAX_CONVERSIONS: usize = 256;
+    let mut conversions = 0;
+    loop {
+        let error = match serde_path_to_error::deserialize(&section) {
+            Ok(settings) => return Ok(settings),
+            Err(error) => error,
+        };
+        let keys: KeyPath = (error.path().iter())
+            .filter_map(|segment| match segment {
+                Segment::Seq { index } => Some(index.to_string()),
+                Segment::Map { key } | Segment::Enum { variant: key } => Some(key.clone()),
+                Segment::Unknown => None,
+            })
+            .collect();
+        let message = error.inner().to_string();
+        let slot = keys.iter().try_fold(&mut section, |value, key| match value {
+            Value::Array(items) => items.get_mut(key.parse::<usize>().ok()?),
+            other => other.get_mut(key),
+        });
+        let slot = slot.filter(|_| message.starts_with("invalid type") && conversions < MAX_CONVERSIONS);
+        match slot.and_then(|slot| Some((convert(slot)?, slot))) {
+            Some((converted, slot)) => *slot = converted,
+            None => return Err((keys, message)),
+        }
+        conversions += 1;
+    }
+}
+
+fn convert(value: &Value) -> Option<Value> {
+    match value {
+        Value::String(text) => {
+            text.parse().ok().filter(|value: &Value| value.is_number() || value.is_boolean())
+        }
+        Value::Number(number) if number.is_f64() => {
+            number.as_f64()?.to_string().parse::<u64>().ok().map(Into::into)
+        }
+        _ => None,
     }
 }
 

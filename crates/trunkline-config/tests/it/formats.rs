@@ -157,7 +157,7 @@ fn denials_elsewhere_in_an_applications_settings_hold() {
 #[test]
 fn a_file_that_cannot_be_parsed_is_refused_by_line() {
     let home = Home::new();
-    let cases: [(&str, &[u8], &[&str]); 8] = [
+    let cases: [(&str, &[u8], &[&str]); 12] = [
         (
             "a.json",
             b"{\n\"mcpServers\": {\n\"a\": {\"env\": {\"K\": \"hunter2\" \"B\": 1}}}}",
@@ -168,6 +168,10 @@ fn a_file_that_cannot_be_parsed_is_refused_by_line() {
         ("a.json", b"{\"mcpServers\": {},\n\"mcpServers\": {}}", &["line 2", "twice"]),
         ("a.json", b"{\"mcpservers\": {}}", &["Did you mean `mcpServers`"]),
         ("a.json", b"{\"git\": {\"command\": \"x\"}}", &["under `mcpServers`"]),
+        ("a.json", b" \r\n", &["the file is empty"]),
+        ("a.json", b"```json\n{}\n```", &["line 1", "Markdown fence"]),
+        ("a.json", "{\n“mcpServers”: {}}".as_bytes(), &["line 2", "typographic"]),
+        ("a.toml", "a\u{a0}= 1".as_bytes(), &["line 1", "no-break space"]),
         ("a.json", b"[]", &["expected an object"]),
         ("a.toml", b"[mcp_servers.a]\ncommand = hunter2\n", &["a.toml, line 2"]),
     ];

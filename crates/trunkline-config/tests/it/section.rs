@@ -42,3 +42,22 @@ fn settings_reach_their_server_with_variables_filled() {
     assert_eq!(config.servers[0].settings.prefix.as_deref(), Some("g"));
     assert_says(broken(&config.servers[1]), &["trunkline.servers.b.prefix", "Q is not set"]);
 }
+
+#[test]
+fn a_number_or_boolean_may_be_text_or_a_variable() {
+    let section = r#""trunkline": {"search": "true", "maxResultBytes": "${MAX}", "limits": {"pageSize": 50.0},
+        "servers": {"git": {"prefix": "1"}}}"#;
+    let settings = Home::new().with("MAX", "9000").config(&with_section(section)).unwrap().settings;
+    assert_eq!(
+        (settings.search, settings.max_result_bytes, settings.limits.page_size),
+        (true, Some(9000), 50)
+    );
+    assert_eq!(settings.servers["git"].prefix.as_deref(), Some("1"));
+    assert!(Home::new().config(&with_section(r#""trunkline": {"maxResultBytes": 0.5}"#)).is_err());
+}
+
+#[test]
+fn a_remote_server_cannot_have_a_sandbox() {
+    let text = r#"{"mcpServers": {"s": {"url": "http://a.example"}}, "trunkline": {"servers": {"s": {"sandbox": {}}}}}"#;
+    assert_says(broken(&Home::new().config(text).unwrap().servers[0]), &["sandbox"]);
+}
