@@ -28,7 +28,7 @@ mod store;
 mod value;
 
 pub use error::{Error, Result};
-pub use folder::{create_private_folder, kept_text, state_folder};
+pub use folder::kept_text;
 pub use lease::Lease;
 pub use migrate::Component;
 pub use store::{Store, Transaction, now_ms};

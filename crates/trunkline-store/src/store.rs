@@ -6,7 +6,7 @@ use tokio::sync::Mutex;
 use trunkline_core::Sealer;
 
 use crate::sqlite::Connection;
-use crate::{Error, Result, Row, Value, create_private_folder, lease, migrate, secret};
+use crate::{Error, Result, Row, Value, lease, migrate, secret};
 
 /// A handle to the database and the node's secret. Clones share both.
 ///
@@ -24,7 +24,7 @@ pub struct Store {
 pub struct Transaction<'a>(pub(crate) &'a Connection);
 
 impl Store {
-    /// Opens or creates the store. `folder` is the state folder.
+    /// Opens or creates the store. `folder` is the state folder, which must exist.
     ///
     /// `location` is a config's `store` setting, `sqlite:PATH`, with the folder that a relative path starts
     /// at. Without one, the database is in the state folder.
@@ -35,7 +35,6 @@ impl Store {
         };
         let folder = Arc::<Path>::from(folder);
         let store = off_thread(move || {
-            create_private_folder(&folder)?;
             let connect = || Connection::open(&path).map(|connection| Arc::new(Mutex::new(connection)));
             Ok(Self { sealer: secret::sealer(&folder)?, writer: connect()?, reader: connect()?, folder })
         });
