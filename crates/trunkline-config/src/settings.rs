@@ -26,8 +26,10 @@ macro_rules! section {
     (@default $value:expr) => { $value };
 }
 
+mod auth;
 mod guard;
 
+pub use auth::*;
 pub use guard::*;
 
 section! {
@@ -57,6 +59,8 @@ section! {
         pub per_user: RateSettings,
         /// Where keys, tokens and the audit log are kept: `sqlite:PATH`. The default is in the state folder.
         pub store: Option<String>,
+        /// Accept the access tokens of an identity provider, beside keys.
+        pub auth: Option<AuthSettings>,
         /// Limits on messages, calls and tables.
         pub limits: Limits,
     }
@@ -99,6 +103,8 @@ section! {
         pub per_user: RateSettings,
         /// A PEM file of further certificate authorities to trust for it.
         pub ca_file: Option<std::path::PathBuf>,
+        /// How to sign in to it.
+        pub oauth: OAuthSettings,
     }
 }
 

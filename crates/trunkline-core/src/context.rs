@@ -94,6 +94,13 @@ impl Context {
         }
     }
 
+    /// The same call, from a caller that takes tasks.
+    #[must_use]
+    pub fn with_tasks(mut self) -> Self {
+        self.capabilities = self.capabilities.with_tasks(true);
+        self
+    }
+
     /// The same caller, for work that outlives this call or is done on the side.
     #[must_use]
     pub fn aside(&self) -> Self {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures_util::future::try_join_all;
 use trunkline_proto::types::{ResultType, Task, TaskStatus};
-use trunkline_proto::{Fault, Json, Method, Object, Reply, Request, RpcError};
+use trunkline_proto::{Fault, Json, Method, Object, Reply, Request, RpcError, code, keys};
 
 use crate::{Context, Limits, Service};
 
@@ -36,6 +36,31 @@ pub async fn drive(service: &dyn Service, mut request: Request, cx: &Context, li
         request.params = request.params.with_some("requestState", result.remove("requestState"));
     }
     Err(limits.too_many_rounds())
+}
+
+/// As [`drive`], for a caller that wants a tool's result and no task. If the tool runs only as one,
+/// the waiting is done here.
+pub async fn drive_to_end(service: &dyn Service, request: Request, cx: &Context, limits: &Limits) -> Reply {
+    let path = ["requiredCapabilities", "extensions", keys::TASKS];
+    let needs_tasks = |error: &RpcError| {
+        error.code == code::MISSING_CAPABILITY
+            && error.data.as_ref().is_some_and(|data| data.at(&path).is_some())
+    };
+    let result = match drive(service, request.clone(), cx, limits).await {
+        Err(error) if needs_tasks(&error) => {
+            Box::pin(drive(service, request, &cx.clone().with_tasks(), limits)).await?
+        }
+        reply => reply?,
+    };
+    let Some(id) = result.get_str("taskId").filter(|_| ResultType::of(&result) == ResultType::Task) else {
+        return Ok(result);
+    };
+    let cx = cx.clone().with_tasks();
+    let reply = Box::pin(await_task(service, &id, &cx)).await;
+    if reply.is_err() {
+        let _ = service.call(Request::about_task(Method::CancelTask, &id), cx.aside()).await;
+    }
+    reply
 }
 
 /// Polls a task to its end, and has `cx` answer its questions. Gives what the call would have given.

@@ -9,6 +9,7 @@ pub mod process;
 pub mod stdio;
 
 mod context;
+mod desk;
 mod drive;
 mod hub;
 mod layer;
@@ -20,7 +21,8 @@ mod service;
 mod user;
 
 pub use context::{Answerer, ClientLink, Context, Sink};
-pub use drive::{await_task, drive};
+pub use desk::Desk;
+pub use drive::{await_task, drive, drive_to_end};
 pub use hub::{Hub, Listening, listen, wanted_notices};
 pub use layer::{Layer, Next, Target, TargetKind};
 pub use limits::Limits;

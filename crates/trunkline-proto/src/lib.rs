@@ -14,6 +14,7 @@ mod object;
 mod revision;
 mod scan;
 
+pub mod arguments;
 pub mod headers;
 pub mod keys;
 pub mod lines;

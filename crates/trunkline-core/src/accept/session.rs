@@ -75,6 +75,11 @@ impl Session {
         self.state.lock().handshake.as_ref().map(|handshake| handshake.revision)
     }
 
+    /// Whether the session was opened with this very host.
+    pub fn is_of(&self, host: &Arc<Host>) -> bool {
+        Arc::ptr_eq(&self.host, host)
+    }
+
     /// Whether any call is in progress.
     pub fn is_busy(&self) -> bool {
         !self.state.lock().calls.is_empty()

@@ -4,10 +4,10 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use trunkline_proto::types::{ResultType, Task, TaskStatus};
-use trunkline_proto::{Json, Method, Object, Reply, Request, Revision, RpcError, code, keys, translate};
+use trunkline_proto::{Json, Method, Object, Reply, Request, Revision, RpcError, keys, translate};
 
 use super::Session;
-use crate::{Answerer, BoxFuture, Context, await_task, drive, random_id, timestamp};
+use crate::{Answerer, BoxFuture, Context, await_task, drive, drive_to_end, random_id, timestamp};
 
 const MAX_KNOWN: usize = 256;
 const MAX_FINISHED_BYTES: usize = 64 << 20;
@@ -41,29 +41,11 @@ impl Session {
         {
             return Box::pin(self.start_task(request, cx)).await;
         }
-        match drive(&*self.host.service, request.clone(), &cx, &self.host.limits).await {
-            Err(error) if needs_tasks(&error) => Box::pin(self.run_as_task(request, cx)).await,
-            reply => reply,
-        }
-    }
-
-    /// The tool runs only as a task and the client wants a plain result, so we do the waiting.
-    async fn run_as_task(&self, request: Request, cx: Context) -> Reply {
-        let (service, cx) = (&*self.host.service, with_tasks(cx));
-        let result = drive(service, request, &cx, &self.host.limits).await?;
-        let Some(id) = result.get_str("taskId").filter(|_| ResultType::of(&result) == ResultType::Task)
-        else {
-            return Ok(result);
-        };
-        let reply = await_task(service, &id, &cx).await;
-        if reply.is_err() {
-            let _ = service.call(Request::about_task(Method::CancelTask, &id), cx.aside()).await;
-        }
-        reply
+        drive_to_end(&*self.host.service, request, &cx, &self.host.limits).await
     }
 
     async fn start_task(&self, request: Request, cx: Context) -> Reply {
-        let result = drive(&*self.host.service, request, &with_tasks(cx), &self.host.limits).await?;
+        let result = drive(&*self.host.service, request, &cx.with_tasks(), &self.host.limits).await?;
         let (task, finished) = if ResultType::of(&result) == ResultType::Task {
             (result.decode()?, None)
         } else {
@@ -81,7 +63,7 @@ impl Session {
     }
 
     pub(super) async fn serve_task(&self, request: Request, cx: Context) -> Reply {
-        let cx = with_tasks(cx);
+        let cx = cx.with_tasks();
         if request.method == Method::ListTasks {
             let ids: Vec<_> = self.state.lock().tasks.0.iter().map(|(id, _)| id.clone()).collect();
             let tasks = futures_util::future::join_all(ids.iter().map(|id| self.task(id, &cx))).await;
@@ -143,14 +125,4 @@ impl Answerer for Related {
         question.meta.set(keys::RELATED_TASK, self.1.clone());
         self.0.answer(question)
     }
-}
-
-fn needs_tasks(error: &RpcError) -> bool {
-    let path = ["requiredCapabilities", "extensions", keys::TASKS];
-    error.code == code::MISSING_CAPABILITY && error.data.as_ref().is_some_and(|data| data.at(&path).is_some())
-}
-
-fn with_tasks(mut cx: Context) -> Context {
-    cx.capabilities = cx.capabilities.with_tasks(true);
-    cx
 }

@@ -108,6 +108,14 @@ impl Inbox {
         }
     }
 
+    /// The server has forgotten the session, and may offer other things in the next.
+    /// Listeners are told that every list has changed, and their asking opens that session.
+    pub fn session_lost(&self) {
+        for change in [Method::ToolsChanged, Method::PromptsChanged, Method::ResourcesChanged] {
+            self.hub.publish(&Notification::bare(change));
+        }
+    }
+
     pub(super) async fn ended(&self) -> RpcError {
         self.closed.cancelled().await;
         self.calls.lock().ended.clone().unwrap_or_else(RpcError::cancelled)

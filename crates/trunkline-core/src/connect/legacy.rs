@@ -101,10 +101,7 @@ impl Connection {
                     .await;
             }
         });
-        // A server that has restarted may offer other things now.
-        for change in [Method::ToolsChanged, Method::PromptsChanged, Method::ResourcesChanged] {
-            link.wire.inbox.hub.publish(&Request::bare(change));
-        }
+        link.wire.inbox.session_lost();
         Ok(())
     }
 

@@ -5,13 +5,12 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use tokio::sync::{Notify, oneshot};
 use tokio::task::JoinHandle;
 use tokio_util::sync::DropGuard;
-use trunkline_proto::{Json, Method, Notification, Object, Reply, Request, RpcError, code, translate};
+use trunkline_proto::{Json, Method, Object, Reply, Request, RpcError, code, translate};
 
 use super::Connection;
-use crate::{Answerer, Binding, BoxFuture, CancellationToken, Context, Sink, random_id};
+use crate::{Binding, CancellationToken, Context, Desk, random_id};
 
 /// The parked calls by ticket, each with the timer that ends it.
 #[derive(Default)]
@@ -23,58 +22,9 @@ struct Parked {
     _cancel_when_dropped: DropGuard,
 }
 
-/// Holds a server's questions until a caller comes by with answers.
-#[derive(Default)]
-pub(super) struct Desk {
-    open: Mutex<Vec<(String, Json, oneshot::Sender<Object>)>>,
-    pub asked: Notify,
-    /// The sink of the round in progress.
-    sink: Mutex<Option<Arc<dyn Sink>>>,
-}
-
-impl Desk {
-    /// The questions that the server still waits on.
-    pub fn questions(&self) -> Object {
-        let mut open = self.open.lock();
-        open.retain(|(_, _, waiter)| !waiter.is_closed());
-        open.iter().map(|(key, question, _)| (key.clone(), question.clone())).collect()
-    }
-
-    pub fn take_answers(&self, request: &Request) -> Result<(), RpcError> {
-        let answers = request.params.get_object("inputResponses");
-        for (key, answer) in answers.iter() {
-            let mut open = self.open.lock();
-            let Some(index) = open.iter().position(|(asked, ..)| asked == key) else { continue };
-            let not_an_answer =
-                || RpcError::invalid_params(format_args!("the answer to `{key}` is not an object"));
-            let answer = answer.to_object().ok_or_else(not_an_answer)?;
-            let _ = open.remove(index).2.send(answer);
-        }
-        Ok(())
-    }
-}
-
-impl Answerer for Desk {
-    fn answer(&self, question: Request) -> BoxFuture<'_, Reply> {
-        let (sender, answer) = oneshot::channel();
-        self.open.lock().push((random_id(), question.to_json(), sender));
-        self.asked.notify_one();
-        Box::pin(async {
-            answer.await.map_err(|_| RpcError::internal("the client did not come back with an answer"))
-        })
-    }
-}
-
-impl Sink for Desk {
-    fn notify(&self, notification: Notification) {
-        let sink = self.sink.lock().clone();
-        sink.into_iter().for_each(|sink| sink.notify(notification.clone()));
-    }
-}
-
 impl Drop for Parked {
     fn drop(&mut self) {
-        self.desk.open.lock().clear();
+        self.desk.clear();
     }
 }
 
@@ -100,7 +50,7 @@ impl Connection {
             }
             _ => self.start(request.clone(), &cx),
         };
-        parked.desk.sink.lock().clone_from(&cx.sink);
+        parked.desk.relay_to(cx.sink.clone());
         let (questions, ticket) = loop {
             let questions = parked.desk.questions();
             if !questions.is_empty() && !parked.call.is_finished() {
@@ -112,7 +62,7 @@ impl Connection {
                     Err(error) if error.code == code::URL_REQUIRED => break (visits(&error, &cx)?, None),
                     reply => return reply,
                 },
-                () = parked.desk.asked.notified() => {}
+                () = parked.desk.asked() => {}
                 () = cx.cancel.cancelled() => return Err(RpcError::cancelled()),
             }
         };
@@ -124,7 +74,7 @@ impl Connection {
 
     fn start(&self, request: Request, cx: &Context) -> Parked {
         let (desk, cancel) = (Arc::new(Desk::default()), CancellationToken::new());
-        desk.sink.lock().clone_from(&cx.sink);
+        desk.relay_to(cx.sink.clone());
         let cx = Context {
             cancel: cancel.clone(),
             sink: Some(desk.clone()),
@@ -155,7 +105,7 @@ impl Connection {
                 "{limit} calls wait for answers already (maxParkedCalls)"
             )));
         }
-        *parked.desk.sink.lock() = None;
+        parked.desk.relay_to(None);
         let (ticket, resumed) = (random_id(), CancellationToken::new());
         lot.insert(ticket.clone(), (parked, resumed.clone().drop_guard()));
         let (link, expiring) = (Arc::downgrade(&self.0), ticket.clone());

@@ -10,8 +10,7 @@ use trunkline_proto::types::{Task, TaskStatus, TaskSupport};
 use trunkline_proto::{Json, Method, Object, Reply, Request, RpcError, code, keys, translate};
 
 use super::Connection;
-use super::park::Desk;
-use crate::Context;
+use crate::{Context, Desk};
 
 /// The tasks whose `tasks/result` we keep open, since that is where a legacy task's questions arrive.
 #[derive(Default)]
@@ -109,7 +108,7 @@ impl Connection {
             .or_insert_with(|| self.await_questions(id, cx))
             .clone();
         if desk.questions().is_empty() {
-            let _ = tokio::time::timeout(QUESTION_TIME, desk.asked.notified()).await;
+            let _ = tokio::time::timeout(QUESTION_TIME, desk.asked()).await;
         }
         desk.questions()
     }

@@ -1,12 +1,17 @@
 use serde_json::{Value, json};
 
 use super::content::{block_down, may_be_too_new, text_block};
+use crate::types::ResultType;
 use crate::{Json, Method, Object, Revision, RpcError, code, keys};
 
 /// Gives a legacy result what every modern one has.
 pub fn result_up(method: &Method, mut result: Object) -> Object {
     result.set_default("resultType", Json::literal("\"complete\""));
-    if method.is_cacheable() { result.uncached() } else { result }
+    if method.is_cacheable() && ResultType::of(&result) == ResultType::Complete {
+        result.uncached()
+    } else {
+        result
+    }
 }
 
 /// Makes a complete result readable in a legacy revision.

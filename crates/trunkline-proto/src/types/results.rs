@@ -81,6 +81,19 @@ wire_struct! {
 }
 
 impl ToolResult {
+    /// Reads a result member by member, so that large contents are not copied on the way.
+    pub fn from_result(mut result: Object) -> Result<Self, JsonError> {
+        let content =
+            result.get("content").map(Json::decode::<Option<_>>).transpose()?.flatten().unwrap_or_default();
+        let structured_content = result.remove("structuredContent");
+        Ok(Self {
+            content,
+            is_error: result.is_true("isError"),
+            structured_content,
+            meta: result.remove("_meta"),
+        })
+    }
+
     /// The text blocks, joined by line feeds.
     pub fn text(&self) -> String {
         self.content.iter().filter_map(Content::as_text).collect::<Vec<_>>().join("\n")

@@ -1,0 +1,192 @@
+//! Plain HTTP with one origin: credentials, cookies and redirects, none of which ever leave it.
+
+use std::collections::BTreeMap;
+use std::error::Error;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Uri, header};
+use http_body_util::Full;
+use hyper::body::Incoming;
+use parking_lot::{Mutex, RwLock};
+use trunkline_core::Credentials;
+use trunkline_proto::{Fault, RpcError};
+use url::Url;
+
+use super::{Remote, connector};
+
+pub(super) type Response = http::Response<Incoming>;
+
+const MAX_REDIRECTS: usize = 5;
+const MAX_NEW_TOKENS: usize = 3;
+const MAX_COOKIES: usize = 32;
+
+pub(super) struct Origin {
+    url: Url,
+    /// The endpoint, after any redirect.
+    endpoint: RwLock<Uri>,
+    headers: HeaderMap,
+    credentials: Option<Arc<dyn Credentials>>,
+    cookies: Mutex<BTreeMap<String, String>>,
+    pool: connector::Pool,
+}
+
+fn not_sent(message: impl std::fmt::Display) -> RpcError {
+    RpcError::fault(Fault::NotSent, message)
+}
+
+impl Origin {
+    pub fn new(remote: &Remote) -> Result<Self, RpcError> {
+        let url = Url::parse(&remote.url)
+            .map_err(|error| not_sent(format_args!("the URL is not valid: {error}")))?;
+        if !matches!(url.scheme(), "http" | "https") || url.password().is_some() || !url.username().is_empty()
+        {
+            return Err(not_sent(
+                "the URL must be http or https, with credentials in a header and not in the URL",
+            ));
+        }
+        let endpoint = as_uri(&url)?;
+        let mut headers = HeaderMap::new();
+        headers.insert(
+            header::USER_AGENT,
+            HeaderValue::from_static(concat!("trunkline/", env!("CARGO_PKG_VERSION"))),
+        );
+        for (name, value) in &remote.headers {
+            let invalid = || {
+                not_sent(format_args!("the header {name:?} has a name or a value that HTTP does not allow"))
+            };
+            let mut value = HeaderValue::try_from(value.trim()).map_err(|_| invalid())?;
+            value.set_sensitive(true);
+            headers.insert(HeaderName::try_from(name).map_err(|_| invalid())?, value);
+        }
+        let credentials = remote.credentials.clone().filter(|_| !headers.contains_key(header::AUTHORIZATION));
+        let pool = connector::pool(&endpoint, remote.ca_file.as_deref()).map_err(not_sent)?;
+        Ok(Self {
+            url,
+            endpoint: RwLock::new(endpoint),
+            headers,
+            credentials,
+            cookies: Mutex::default(),
+            pool,
+        })
+    }
+
+    /// A URL that the server named. It must be its own, or our headers would go to a stranger.
+    pub fn resolve(&self, reference: &str) -> Result<Uri, RpcError> {
+        match self.url.join(reference.trim()) {
+            Ok(url) if url.origin() == self.url.origin() => as_uri(&url),
+            Ok(url) => Err(not_sent(format_args!(
+                "the server points to another origin, {}",
+                url.origin().ascii_serialization()
+            ))),
+            Err(error) => {
+                Err(not_sent(format_args!("the server points to a URL that is not valid: {error}")))
+            }
+        }
+    }
+
+    /// Sends a request to `target`, or to the endpoint. `add_headers` runs for each attempt.
+    pub async fn fetch(
+        &self,
+        method: Method,
+        mut target: Option<Uri>,
+        add_headers: impl Fn(&mut HeaderMap),
+        body: Bytes,
+    ) -> Result<Response, RpcError> {
+        let (mut redirects, mut new_tokens) = (0, 0);
+        loop {
+            let token = match &self.credentials {
+                Some(credentials) => credentials.bearer().await?,
+                None => None,
+            };
+            let mut request = http::Request::new(Full::new(body.clone()));
+            *request.method_mut() = method.clone();
+            *request.uri_mut() = target.clone().unwrap_or_else(|| self.endpoint.read().clone());
+            self.add_own_headers(request.headers_mut(), token.as_deref())?;
+            add_headers(request.headers_mut());
+            let response = self.pool.request(request).await.map_err(|error| self.failure(&error))?;
+            self.keep_cookies(response.headers());
+
+            let text =
+                |name| response.headers().get(name).and_then(|value: &HeaderValue| value.to_str().ok());
+            match (response.status().as_u16(), &self.credentials) {
+                (307 | 308, _) if redirects < MAX_REDIRECTS => {
+                    redirects += 1;
+                    let moved = self.resolve(text(header::LOCATION).unwrap_or_default())?;
+                    match &mut target {
+                        Some(target) => *target = moved,
+                        None => *self.endpoint.write() = moved,
+                    }
+                }
+                (status @ (401 | 403), Some(credentials)) if new_tokens < MAX_NEW_TOKENS => {
+                    new_tokens += 1;
+                    if !credentials.refused(token.as_deref(), status, text(header::WWW_AUTHENTICATE)).await? {
+                        return Ok(response);
+                    }
+                }
+                _ => return Ok(response),
+            }
+        }
+    }
+
+    fn add_own_headers(&self, headers: &mut HeaderMap, token: Option<&str>) -> Result<(), RpcError> {
+        headers.reserve(self.headers.len() + 8);
+        for (name, value) in &self.headers {
+            headers.insert(name, value.clone());
+        }
+        let secret = |text: String| {
+            let mut value = HeaderValue::try_from(text)
+                .map_err(|_| not_sent("a token or cookie is not a valid header"))?;
+            value.set_sensitive(true);
+            Ok::<_, RpcError>(value)
+        };
+        if let Some(token) = token {
+            headers.insert(header::AUTHORIZATION, secret(format!("Bearer {token}"))?);
+        }
+        let cookies = self.cookies.lock();
+        if !cookies.is_empty() {
+            let configured =
+                self.headers.get(header::COOKIE).and_then(|value| value.to_str().ok()).map(str::to_owned);
+            let pairs =
+                configured.into_iter().chain(cookies.iter().map(|(name, value)| format!("{name}={value}")));
+            headers.insert(header::COOKIE, secret(pairs.collect::<Vec<_>>().join("; "))?);
+        }
+        Ok(())
+    }
+
+    /// Balancers pin a session to a machine with a cookie.
+    fn keep_cookies(&self, headers: &HeaderMap) {
+        let sent = headers
+            .get_all(header::SET_COOKIE)
+            .iter()
+            .filter_map(|value| cookie::Cookie::parse(value.to_str().ok()?).ok());
+        for cookie in sent {
+            let lapsed = cookie.max_age().is_some_and(|age| !age.is_positive())
+                || cookie
+                    .expires_datetime()
+                    .is_some_and(|end| end <= cookie::time::OffsetDateTime::now_utc());
+            let mut cookies = self.cookies.lock();
+            cookies.remove(cookie.name());
+            if !lapsed && cookies.len() < MAX_COOKIES {
+                cookies.insert(cookie.name().into(), cookie.value().into());
+            }
+        }
+    }
+
+    /// Names the origin only, since a path or a query may hold a key.
+    fn failure(&self, error: &hyper_util::client::legacy::Error) -> RpcError {
+        let cause =
+            std::iter::successors(Some(error as &dyn Error), |&error| error.source()).last().unwrap_or(error);
+        let origin = self.url.origin().ascii_serialization();
+        match error.is_connect() {
+            true => not_sent(format_args!("cannot connect to {origin}: {cause}")),
+            false => RpcError::fault(Fault::Lost, format_args!("the connection to {origin} broke: {cause}")),
+        }
+    }
+}
+
+fn as_uri(url: &Url) -> Result<Uri, RpcError> {
+    url[..url::Position::AfterQuery]
+        .parse()
+        .map_err(|error| not_sent(format_args!("the URL is not valid: {error}")))
+}

@@ -1,0 +1,180 @@
+//! A call runs inside its HTTP request, with no task or channel, until it needs a stream or its
+//! client leaves. Only then does it move to a task, where it finishes whatever happens.
+
+use std::future::{pending, poll_fn};
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::Poll;
+
+use trunkline_core::CancellationToken;
+use trunkline_core::accept::{Outlet, Work};
+use trunkline_proto::{Json, Message};
+
+use super::feed::Feed;
+use super::sessions::Entry;
+use super::{Response, Shared, Visit, body};
+use crate::wire::SESSION_ID;
+
+pub(super) enum Pending {
+    One(Work),
+    Batch(Work<Json>),
+}
+
+enum Answer {
+    One(Message),
+    Batch(Json),
+}
+
+pub(super) enum Era {
+    /// Hanging up cancels.
+    Modern { cancel: CancellationToken, never_ends: bool },
+    /// Hanging up cancels nothing, and the stream can be resumed. `opens` marks `initialize`.
+    Legacy { session: Arc<Entry>, opens: bool },
+}
+
+pub(super) struct Call {
+    pub pending: Option<Pending>,
+    pub feed: Arc<Feed>,
+    pub era: Era,
+    pub shared: Arc<Shared>,
+}
+
+impl Pending {
+    fn poll(&mut self, cx: &mut std::task::Context<'_>) -> Poll<Option<Answer>> {
+        match self {
+            Self::One(work) => work.as_mut().poll(cx).map(|reply| reply.map(Answer::One)),
+            Self::Batch(work) => work.as_mut().poll(cx).map(|replies| replies.map(Answer::Batch)),
+        }
+    }
+}
+
+impl Answer {
+    fn write(&self, out: &mut Vec<u8>) {
+        match self {
+            Self::One(message) => message.write(out),
+            Self::Batch(replies) => out.extend_from_slice(replies.as_bytes()),
+        }
+    }
+}
+
+impl Call {
+    /// The headers wait for the first notification, the reply or a heartbeat, so that an error can set the status.
+    pub async fn respond(mut self, visit: &Visit<'_>) -> Response {
+        let mut silence = pin!(None);
+        let first = poll_fn(|cx| {
+            if let Some(Poll::Ready(answer)) = self.pending.as_mut().map(|pending| pending.poll(cx)) {
+                self.pending = None;
+                return Poll::Ready(Some(answer));
+            }
+            if silence.is_none() {
+                silence.set(Some(tokio::time::sleep(self.shared.options.heartbeat)));
+            }
+            let quiet_too_long =
+                silence.as_mut().as_pin_mut().is_some_and(|silence| silence.poll(cx).is_ready());
+            match (self.feed.poll_started(cx) || quiet_too_long) && visit.takes_streams() {
+                true => Poll::Ready(None),
+                false => Poll::Pending,
+            }
+        });
+        let first = first.await;
+        let failed = matches!(first, Some(Some(Answer::One(Message::Reply(_, Err(_))))));
+        let mut response = match first {
+            Some(Some(answer)) if self.feed.is_empty() || !visit.takes_streams() => match answer {
+                Answer::One(Message::Reply(id, Err(error))) => body::refusal(id, error),
+                answer => {
+                    let mut text = Vec::new();
+                    answer.write(&mut text);
+                    body::json(text)
+                }
+            },
+            Some(answer) => {
+                finish(&self.feed, answer);
+                self.stream(visit)
+            }
+            None => self.stream(visit),
+        };
+        match &self.era {
+            Era::Legacy { session, opens: true } if failed => self.shared.sessions.remove(session),
+            Era::Legacy { session, opens: true } => {
+                _ = response.headers_mut().insert(SESSION_ID, session.id_header())
+            }
+            _ => {}
+        }
+        response
+    }
+
+    fn stream(&mut self, visit: &Visit<'_>) -> Response {
+        let hang_up = match &self.era {
+            Era::Modern { cancel, .. } => Some(cancel.clone().drop_guard()),
+            Era::Legacy { .. } => None,
+        };
+        let revoked = visit.revoked();
+        let stop = async move {
+            let _cancels_when_dropped = hang_up;
+            revoked.await;
+        };
+        let mut reader = self.feed.read(None, self.shared.options.heartbeat, Box::pin(stop));
+        if let Era::Legacy { session, .. } = &self.era {
+            reader.opening = session.keep_for_resuming(&self.feed);
+        }
+        self.move_to_task();
+        body::events(reader)
+    }
+
+    fn move_to_task(&mut self) {
+        let (Some(mut work), Ok(runtime)) = (self.pending.take(), tokio::runtime::Handle::try_current())
+        else {
+            return;
+        };
+        let feed = self.feed.clone();
+        let shutdown = match &self.era {
+            Era::Modern { cancel, never_ends: true } => Some((self.shared.draining.clone(), cancel.clone())),
+            Era::Modern { cancel, .. } => Some((self.shared.stopping.clone(), cancel.clone())),
+            Era::Legacy { .. } => None,
+        };
+        let cancel_at_shutdown = async {
+            if let Some((signal, cancel)) = shutdown {
+                signal.cancelled().await;
+                cancel.cancel();
+            }
+            pending().await
+        };
+        let finishing = async move {
+            let answer = tokio::select! { answer = poll_fn(|cx| work.poll(cx)) => answer, never = cancel_at_shutdown => never };
+            finish(&feed, answer);
+        };
+        self.shared.tasks.spawn_on(finishing, &runtime);
+    }
+}
+
+fn finish(feed: &Feed, answer: Option<Answer>) {
+    if let Some(answer) = answer {
+        feed.send_with(&|out| answer.write(out));
+    }
+    feed.finish();
+}
+
+impl Drop for Call {
+    fn drop(&mut self) {
+        if self.pending.is_some() {
+            self.feed.leave_unattended();
+            if let Era::Modern { cancel, .. } = &self.era {
+                cancel.cancel();
+            }
+            self.move_to_task();
+        }
+    }
+}
+
+impl Visit<'_> {
+    /// Ends when the caller's credential stops being good.
+    pub(super) fn revoked(&self) -> impl Future<Output = ()> + use<> {
+        let revoked = self.user.revoked.clone();
+        async move {
+            match revoked {
+                Some(revoked) => revoked.cancelled().await,
+                None => pending().await,
+            }
+        }
+    }
+}

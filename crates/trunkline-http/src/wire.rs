@@ -1,0 +1,73 @@
+//! What both sides say and read in the same way.
+
+use std::net::IpAddr;
+use std::pin::pin;
+
+use bytes::{Buf, BufMut, Bytes};
+use http::{HeaderMap, HeaderName, HeaderValue, header};
+use http_body::Body;
+use http_body_util::BodyExt;
+use trunkline_proto::{Fault, MessageLimits, RpcError};
+
+pub const PROTOCOL_VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");
+pub const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
+pub const METHOD: HeaderName = HeaderName::from_static("mcp-method");
+pub const NAME: HeaderName = HeaderName::from_static("mcp-name");
+pub const LAST_EVENT_ID: HeaderName = HeaderName::from_static("last-event-id");
+pub const JSON: HeaderValue = HeaderValue::from_static("application/json");
+pub const EVENT_STREAM: HeaderValue = HeaderValue::from_static("text/event-stream");
+
+/// A peer's word on the length is believed this far before the bytes have come.
+const RESERVED_BYTES: usize = 4 << 20;
+
+pub fn has_media_type(headers: &HeaderMap, wanted: &HeaderValue) -> bool {
+    let media_type = headers
+        .get(header::CONTENT_TYPE)
+        .and_then(|value| value.as_bytes().split(|&byte| byte == b';').next());
+    media_type.is_some_and(|found| found.trim_ascii().eq_ignore_ascii_case(wanted.as_bytes()))
+}
+
+pub fn is_loopback(host: &str) -> bool {
+    host == "127.0.0.1"
+        || host.eq_ignore_ascii_case("localhost")
+        || as_address(host).is_some_and(|ip| ip.is_loopback())
+}
+
+pub fn as_address(host: &str) -> Option<IpAddr> {
+    host.trim_start_matches('[').trim_end_matches(']').parse().ok()
+}
+
+/// A whole body, in an allocation of its own so that it does not pin the connection's buffer.
+pub async fn read_body<B: Body<Error: std::fmt::Display>>(
+    body: B,
+    limits: &MessageLimits,
+) -> Result<Bytes, RpcError> {
+    let announced = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
+    if announced > limits.max_bytes {
+        return Err(limits.too_large());
+    }
+    let (mut body, mut all) = (pin!(body), Vec::with_capacity(announced.min(RESERVED_BYTES)));
+    while !body.is_end_stream() {
+        let Some(frame) = body.frame().await else { break };
+        let broken = |error| {
+            RpcError::fault(Fault::Lost, format_args!("the body was cut off: {error}")).with_status(400)
+        };
+        let Ok(data) = frame.map_err(broken)?.into_data() else { continue };
+        if all.len() + data.remaining() > limits.max_bytes {
+            return Err(limits.too_large());
+        }
+        all.put(data);
+    }
+    Ok(all.into())
+}
+
+#[cfg(any(feature = "client", feature = "server-tls"))]
+#[allow(
+    deprecated,
+    reason = "ring has no post-quantum exchange, but seals our state too and builds anywhere"
+)]
+pub fn cryptography() -> std::sync::Arc<rustls::crypto::CryptoProvider> {
+    rustls::crypto::CryptoProvider::get_default()
+        .cloned()
+        .unwrap_or_else(|| rustls::crypto::ring::default_provider().into())
+}

@@ -1,0 +1,101 @@
+//! Checking and decoding a call's arguments, with errors that tell a model what to fix.
+
+use std::sync::OnceLock;
+
+use jsonschema::Validator;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use trunkline_proto::{Json, Object, arguments};
+
+/// What a schema can demand and a Rust type's own decoding does not.
+const CONSTRAINTS: [&str; 9] = [
+    "\"min",
+    "\"max",
+    "\"exclusiveM",
+    "\"multipleOf\"",
+    "\"pattern",
+    "\"uniqueItems\"",
+    "\"contains\"",
+    "\"not\"",
+    "\"if\"",
+];
+const MAX_FAULTS_NAMED: usize = 5;
+
+pub(super) struct Checker {
+    pub schema: Value,
+    /// Whether decoding alone could let through what the schema forbids.
+    needs_validator: bool,
+    validator: OnceLock<Result<Validator, String>>,
+}
+
+impl Checker {
+    /// For a schema that was made from the type that will be decoded.
+    pub fn of_type(schema: Value) -> Self {
+        let text = Json::of(&schema);
+        Self {
+            needs_validator: CONSTRAINTS.iter().any(|keyword| text.mentions(keyword)),
+            ..Self::of_schema(schema)
+        }
+    }
+
+    pub fn of_schema(schema: Value) -> Self {
+        Self { schema, needs_validator: true, validator: OnceLock::new() }
+    }
+
+    pub fn validator(&self) -> Result<&Validator, String> {
+        let build = || {
+            jsonschema::validator_for(&self.schema)
+                .map_err(|error| format!("the schema is not valid: {error}"))
+        };
+        self.validator.get_or_init(build).as_ref().map_err(Clone::clone)
+    }
+
+    pub fn validate(&self, value: &Value) -> Result<(), String> {
+        let faults = self.validator()?.iter_errors(value).take(MAX_FAULTS_NAMED).map(|fault| {
+            // Masked, since the value may be long or secret.
+            match fault.instance_path().as_str().trim_start_matches('/') {
+                "" => fault.masked().to_string(),
+                path => format!("`{path}`: {}", fault.masked()),
+            }
+        });
+        let faults: Vec<_> = faults.collect();
+        if faults.is_empty() { Ok(()) } else { Err(faults.join("; ")) }
+    }
+
+    pub fn decode<A: DeserializeOwned>(&self, given: Option<&Json>) -> Result<A, String> {
+        let none = Json::EMPTY_OBJECT;
+        let given = given.filter(|given| !given.is_null()).unwrap_or(&none);
+        self.decode_exactly(given)
+            .or_else(|fault| self.decode_exactly(&arguments::unquote(&self.schema, given).ok_or(fault)?))
+    }
+
+    /// Decodes arguments that can only be strings on the wire: a prompt's, or a URI's variables.
+    pub fn decode_texts<A: DeserializeOwned>(&self, given: Option<&Json>) -> Result<A, String> {
+        let typed = given.and_then(Json::to_object).into_iter().flatten().map(|(name, value)| {
+            let typed =
+                value.as_str().map(|text| arguments::from_text(&self.schema, &name, &text)).transpose()?;
+            Ok((name, typed.unwrap_or(value)))
+        });
+        self.decode_exactly(&typed.collect::<Result<Object, String>>()?.to_json())
+    }
+
+    fn decode_exactly<A: DeserializeOwned>(&self, given: &Json) -> Result<A, String> {
+        if !given.is_object() {
+            return Err("the arguments must be an object".into());
+        }
+        if self.needs_validator {
+            self.validate(&given.to_value())?;
+        }
+        given.decode().map_err(|fault| {
+            let place = serde_path_to_error::deserialize::<_, A>(&mut given.deserializer())
+                .err()
+                .map(|traced| traced.path().to_string());
+            let fault = fault.to_string();
+            let fault = fault.rsplit_once(" at line ").map_or(&*fault, |(cause, _)| cause);
+            match place.filter(|place| place != ".") {
+                Some(place) => format!("`{place}`: {fault}"),
+                None => fault.into(),
+            }
+        })
+    }
+}
