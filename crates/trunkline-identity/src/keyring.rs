@@ -1,0 +1,105 @@
+//! The keys in memory, kept in step with the store, so that a call reads no database.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use parking_lot::RwLock;
+use trunkline_core::{CancellationToken, User};
+use trunkline_store::Store;
+
+use crate::Result;
+use crate::keys::{Key, Keys, hash};
+
+const POLL: Duration = Duration::from_secs(1);
+/// How long keys work while the store is away, and so could hide a revocation.
+const MAX_BLINDNESS: Duration = Duration::from_secs(5);
+
+pub struct Keyring {
+    keys: Keys,
+    live: RwLock<HashMap<Vec<u8>, Live>>,
+    /// The count of changes that `live` reflects. Locked while it is brought up to date.
+    seen: tokio::sync::Mutex<Option<i64>>,
+}
+
+/// Dropping one ends the streams that were opened with its key.
+struct Live {
+    key: Key,
+    user: Arc<User>,
+}
+
+impl Keyring {
+    pub async fn open(store: &Store) -> Result<Arc<Self>> {
+        let ring =
+            Arc::new(Self { keys: Keys::open(store).await?, live: RwLock::default(), seen: None.into() });
+        tokio::spawn(follow(Arc::downgrade(&ring)));
+        Ok(ring)
+    }
+
+    pub fn find(&self, secret: &str) -> Option<Arc<User>> {
+        self.live
+            .read()
+            .get(&hash(secret))
+            .filter(|live| !live.key.has_expired())
+            .map(|live| live.user.clone())
+    }
+
+    pub async fn update(&self) -> Result<()> {
+        let mut seen = self.seen.lock().await;
+        let changes = Some(self.keys.changes().await?);
+        if *seen != changes {
+            let stored = self.keys.with_hashes().await?;
+            let mut live = self.live.write();
+            let kept = stored.into_iter().map(|(hash, key)| {
+                let entry = live.remove(&hash).unwrap_or_else(|| Live::new(key, &hash));
+                (hash, entry)
+            });
+            *live = kept.collect();
+            *seen = changes;
+        }
+        Ok(())
+    }
+}
+
+async fn follow(ring: Weak<Keyring>) {
+    let mut last_seen = Instant::now();
+    loop {
+        tokio::time::sleep(POLL).await;
+        let Some(ring) = ring.upgrade() else { return };
+        match ring.update().await {
+            Ok(()) => last_seen = Instant::now(),
+            Err(error) if last_seen.elapsed() > MAX_BLINDNESS => {
+                let mut seen = ring.seen.lock().await;
+                if seen.take().is_some() {
+                    tracing::error!("keys are refused until the store is back: {error}");
+                }
+                ring.live.write().clear();
+            }
+            Err(_) => {}
+        }
+        if ring.live.read().values().any(|live| live.key.has_expired()) {
+            ring.live.write().retain(|_, live| !live.key.has_expired());
+        }
+    }
+}
+
+impl Live {
+    fn new(key: Key, hash: &[u8]) -> Self {
+        // Tells a user's successive keys apart in the audit log.
+        let mark: String = hash.iter().take(4).map(|byte| format!("{byte:02x}")).collect();
+        let user = User {
+            groups: key.groups.clone(),
+            credential: Some(format!("key:{mark}")),
+            is_admin: key.is_admin,
+            revoked: Some(CancellationToken::new()),
+            ..User::named(&key.name)
+        };
+        Self { key, user: Arc::new(user) }
+    }
+}
+
+impl Drop for Live {
+    fn drop(&mut self) {
+        self.user.revoked.iter().for_each(CancellationToken::cancel);
+    }
+}
