@@ -1,0 +1,3 @@
+//! The servers, through the typed client.
+
+mod files;
