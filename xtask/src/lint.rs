@@ -31,7 +31,7 @@ pub fn rust() -> Result<()> {
     Ok(())
 }
 
-/// Ruff on Python, and Biome on JavaScript and CSS.
+/// Ruff on Python, Biome on JavaScript and CSS, and the type checker wherever it has a config.
 pub fn scripts() -> Result<()> {
     crate::peers::install()?;
     let files = files_in(repository())?;
@@ -41,6 +41,11 @@ pub fn scripts() -> Result<()> {
         let files: Vec<_> = files.iter().filter(wanted).collect();
         if files.is_empty() { Ok(()) } else { run(at_root(linter).args(args).args(files)) }
     };
+    for config in
+        files.iter().filter(|file| file.ends_with("tsconfig.json") || file.ends_with("jsconfig.json"))
+    {
+        run(at_root("tsc").arg("--project").arg(config))?;
+    }
     check("ruff", &["check", "--no-cache", "--config=peers/ruff.toml"], &["py"])?;
     check("ruff", &["format", "--check", "--no-cache", "--config=peers/ruff.toml"], &["py"])?;
     check(
