@@ -212,12 +212,15 @@ impl Credentials for OAuthClient {
         status: u16,
         challenge: Option<&'a str>,
     ) -> BoxFuture<'a, Result<bool>> {
-        Box::pin(async move {
-            let outcome = self.recover(sent, status, Challenge::parse(challenge)).await;
+        let (this, sent, challenge) = (self.clone(), sent.map(String::from), Challenge::parse(challenge));
+        // A person outlasts the timeout of the request that sent them off. The next request waits for them.
+        let recovery = async move {
+            let outcome = this.recover(sent.as_deref(), status, challenge).await;
             // A look that began before the new token was saved must not put the old one back.
-            let _turn = self.shared.looking.lock().await;
-            self.forget_current();
+            let _turn = this.shared.looking.lock().await;
+            this.forget_current();
             outcome
-        })
+        };
+        Box::pin(async { tokio::spawn(recovery).await.map_err(failure)? })
     }
 }

@@ -224,3 +224,21 @@ async fn tokens_of_the_first_stored_version_are_read_and_later_ones_refused() {
     scene.store.save(Some(first.replace("\"1\"", "\"2\""))).await.unwrap();
     assert!(scene.client().bearer().await.unwrap_err().message.contains("later version"));
 }
+
+#[tokio::test]
+async fn a_sign_in_outlives_the_request_that_began_it() {
+    let scene = Scene::new().await;
+    let (sender, mut shown) = tokio::sync::mpsc::unbounded_channel();
+    let client = scene.client().with_browser(move |url| {
+        let (done, pasted) = tokio::sync::oneshot::channel();
+        sender.send((url, done)).unwrap();
+        async { pasted.await.ok() }
+    });
+    let (url, done) = tokio::select! {
+        _ = client.refused(None, 401, None) => panic!("it did not wait for the person"),
+        shown = shown.recv() => shown.unwrap(),
+    };
+    done.send(format!("code=c0de&state={}", fields(&url)["state"])).unwrap();
+    assert!(client.refused(None, 401, None).await.unwrap());
+    assert_eq!(token(&client).await, "access-1");
+}
