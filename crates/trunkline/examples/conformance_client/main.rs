@@ -1,6 +1,8 @@
 //! The client that the official conformance suite runs: `conformance_client URL`, with the scenario
 //! in `MCP_CONFORMANCE_SCENARIO`.
 
+mod auth;
+
 use serde_json::Value;
 use trunkline::prelude::*;
 use trunkline::types::{ElicitResult, Sampled};
@@ -18,6 +20,9 @@ async fn main() -> Result<()> {
         .roots(Vec::new());
     if let Some(revision) = setting("PROTOCOL_VERSION") {
         builder = builder.revision(revision.parse()?);
+    }
+    if scenario.starts_with("auth/") {
+        builder = builder.credentials(auth::credentials(&url, &scenario, &context)?);
     }
     let client = builder.connect(&url).await?;
     let outcome = run(&client, &scenario, &context).await;
