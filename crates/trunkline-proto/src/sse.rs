@@ -70,7 +70,7 @@ impl Decoder {
                 self.read_field(line);
                 continue;
             }
-            self.last_id = self.pending_id.take().or(self.last_id.take());
+            self.last_id = self.pending_id.take().or(self.last_id.take()).filter(|id| !id.is_empty());
             let name = self.name.take().filter(|name| name != "message" && !name.is_empty());
             if let Some(data) = self.data.take().filter(|data| !data.trim_ascii().is_empty()) {
                 return Ok(Some(Event { name, data: data.freeze() }));

@@ -89,11 +89,28 @@ impl Template {
             return None;
         }
         let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
-        let (path, query) = uri.split_once('?').filter(|_| !self.query.is_empty()).unwrap_or((uri, ""));
+        let (path, query) = self.query_start(uri).map_or((uri, ""), |at| (&uri[..at], &uri[at + 1..]));
         let in_path = self.split(path)?.into_iter().map(|(name, value)| (name.to_owned(), decode(value)));
         let pairs = query.split('&').filter_map(|pair| pair.split_once('='));
         let in_query = pairs.filter(|(key, _)| self.query.iter().any(|name| name == key));
         Some(in_path.chain(in_query.map(|(key, value)| (key.to_owned(), decode(value)))).collect())
+    }
+
+    /// Where the optional pairs begin: after any that the template itself spells out, as in `?a=1{&b}`.
+    fn query_start(&self, uri: &str) -> Option<usize> {
+        let literals = || {
+            self.parts.iter().filter_map(|part| match part {
+                Part::Literal(text) => Some(text),
+                Part::Variable { .. } => None,
+            })
+        };
+        let fixed_pairs = literals()
+            .flat_map(|text| text.chars())
+            .skip_while(|&c| c != '?')
+            .filter(|c| matches!(c, '?' | '&'))
+            .count();
+        let start = uri.find('?').filter(|_| !self.query.is_empty())?;
+        uri[start..].match_indices(['?', '&']).nth(fixed_pairs).map(|(at, _)| start + at)
     }
 
     /// Each variable takes as much as it can while the rest still fits.
@@ -106,6 +123,11 @@ impl Template {
             let (here, after) = ends.split_at_mut(index + 1);
             let fits = |end: usize| after[0].get(end).is_some_and(Option::is_some).then_some(end);
             let mut longest = None;
+            // In `{name}{.ext}` the first must leave the dot to the second.
+            let next_lead = match self.parts.get(index + 1) {
+                Some(Part::Variable { lead, .. }) => *lead,
+                _ => None,
+            };
             for at in (0..=bytes.len()).rev() {
                 here[index][at] = match part {
                     Part::Literal(text) => {
@@ -113,7 +135,10 @@ impl Template {
                     }
                     Part::Variable { lead, spans_segments, .. } => {
                         let from_next = longest;
-                        let stops = |byte: &u8| !spans_segments && b"/?#".contains(byte);
+                        let stops = |byte: &u8| match spans_segments {
+                            true => *byte == b'#' && next_lead == Some(b'#'),
+                            false => b"/?#".contains(byte) || next_lead == Some(*byte),
+                        };
                         let next_boundary = fits(at + 1).filter(|&end| path.is_char_boundary(end));
                         longest = bytes.get(at).filter(|byte| !stops(byte)).and(longest.or(next_boundary));
                         match lead {

@@ -4,8 +4,9 @@ use super::content::text_block;
 use crate::{Json, Method, Object, Request, Revision, RpcError, keys};
 
 /// A legacy server's request to its client, as a modern question.
+///
+/// It keeps its `elicitationId`, by which a legacy client learns that the visit is complete.
 pub fn question_up(mut question: Request) -> Request {
-    question.params.remove("elicitationId");
     question.params.remove("task");
     question.meta.remove(keys::PROGRESS_TOKEN);
     question.meta.remove(keys::RELATED_TASK);
@@ -16,7 +17,9 @@ pub fn question_up(mut question: Request) -> Request {
 pub fn question_down(mut question: Request, revision: Revision, id: &str) -> Result<Request, RpcError> {
     let params = &mut question.params;
     match question.method {
-        Method::Elicit if params.get_str("mode").as_deref() == Some("url") => params.set("elicitationId", id),
+        Method::Elicit if params.get_str("mode").as_deref() == Some("url") => {
+            params.set_default("elicitationId", id.into())
+        }
         Method::Elicit if revision < Revision::V2025_11_25 => {
             params.remove("mode");
             let mut schema = params.get_object("requestedSchema");

@@ -27,7 +27,8 @@ pub fn result_down(method: &Method, mut result: Object, revision: Revision) -> O
     let too_new =
         |result: &Object, key| result.get(key).is_some_and(|blocks| may_be_too_new(blocks, revision));
     match method {
-        Method::CallTool => {
+        // A task that was just made is no result yet, and must not look like one.
+        Method::CallTool if !result.has("task") => {
             structured_down(&mut result, revision);
             if too_new(&result, "content") {
                 result.edit_each("content", |block| block_down(block, revision));
