@@ -52,7 +52,8 @@ impl Desk {
 }
 
 impl Answerer for Desk {
-    fn answer(&self, question: Request) -> BoxFuture<'_, Reply> {
+    fn answer(&self, mut question: Request) -> BoxFuture<'_, Reply> {
+        question.params.remove("elicitationId");
         let (sender, answer) = oneshot::channel();
         self.open.lock().push((random_id(), question.to_json(), sender));
         self.asked.notify_one();

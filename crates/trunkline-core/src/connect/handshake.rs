@@ -1,5 +1,6 @@
 //! Finding out which era a server belongs to.
 
+use std::pin::pin;
 use std::time::Duration;
 
 use tokio::time::timeout;
@@ -41,19 +42,28 @@ pub(super) async fn open(dial: &dyn Dial, options: Options) -> Result<(Wire, Rev
 }
 
 async fn negotiate(wire: &Wire, probe: bool) -> Result<Opened, RpcError> {
-    let mut legacy = Revision::LATEST_LEGACY;
+    let (mut legacy, mut probing, mut still_probing) = (Revision::LATEST_LEGACY, pin!(discover(wire)), false);
     match wire.inbox.options.revision {
         Some(pinned) if pinned.is_modern() => return discover(wire).await?.map_err(|_| no_modern_revision()),
         Some(pinned) => return initialize(wire, pinned).await,
-        None if probe => match timeout(PROBE_TIME, discover(wire)).await {
+        None if probe => match timeout(PROBE_TIME, &mut probing).await {
             Ok(Ok(Ok(opened))) => return Ok(opened),
             Ok(Ok(Err(offered))) => legacy = offered,
             Ok(Err(error)) if !suggests_legacy(&error) => return Err(error),
-            Ok(Err(_)) | Err(_) => {}
+            Ok(Err(_)) => {}
+            // On HTTP the probe may be waiting for the user to sign in, which must not begin all over.
+            Err(_) => still_probing = wire.transport.is_http(),
         },
         None => {}
     }
-    match initialize(wire, legacy).await {
+    let late_discovery =
+        async { probing.await.ok()?.ok().filter(|_| wire.inbox.legacy_revision.get().is_none()) };
+    let initialized = tokio::select! {
+        biased;
+        Some(opened) = late_discovery, if still_probing => return Ok(opened),
+        outcome = initialize(wire, legacy) => outcome,
+    };
+    match initialized {
         // It is modern after all: slow to start, or upgraded since we last met.
         Err(refusal) if is_modern_error(&refusal) || suggests_legacy(&refusal) => {
             timeout(PROBE_TIME, discover(wire)).await.ok().and_then(|found| found.ok()?.ok()).ok_or(refusal)

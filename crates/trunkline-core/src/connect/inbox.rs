@@ -82,8 +82,10 @@ impl Inbox {
 
     /// Passes over something that is no message. If it was a reply, that call fails and does not hang.
     pub(super) fn skip(&self, unreadable: Unreadable, text: &[u8]) {
-        if let Some(tap) = &self.options.tap {
-            tap.noise(&String::from_utf8_lossy(&text[..text.len().min(500)]), &unreadable.error);
+        let start = String::from_utf8_lossy(&text[..text.len().min(500)]);
+        match &self.options.tap {
+            Some(tap) => tap.noise(&start, &unreadable.error),
+            None => tracing::warn!("skipped {start:?} from the server: {}", unreadable.error),
         }
         if let Some(id) = unreadable.id.as_ref().filter(|_| unreadable.is_reply).and_then(own_id) {
             let message = format!("the server's reply cannot be read: {}", unreadable.error);

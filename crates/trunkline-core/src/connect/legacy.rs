@@ -51,6 +51,10 @@ impl Connection {
         if method == Method::ListTools {
             self.0.tools.learn(&mut result, false);
         }
+        // Only in the modern revision is `null` a value here, and not a way to leave the field out.
+        if !result.has("structuredContent") {
+            result.remove("structuredContent");
+        }
         Ok(translate::result_up(&method, result))
     }
 
@@ -136,10 +140,13 @@ impl Connection {
         let mut agreed =
             Filter { resource_subscriptions: Vec::new(), task_ids: Vec::new(), ..wanted.clone() };
         let mut outcome = Ok(Object::complete());
+        // A refused resource is left out of the agreement. If it is all that was wanted, the refusal says why.
+        let wants_others = wanted.resource_subscriptions.len() > 1 || agreed != Filter::default();
         for uri in wanted.resource_subscriptions {
             match self.watch(&uri, &cx).await {
                 Ok(()) => agreed.resource_subscriptions.push(uri),
-                Err(error) if error.code == code::METHOD_NOT_FOUND => {}
+                Err(error)
+                    if error.code == code::METHOD_NOT_FOUND || (wants_others && error.fault.is_none()) => {}
                 Err(error) => outcome = Err(translate::error_up(error, Some(&Json::from(uri)))),
             }
         }

@@ -34,8 +34,12 @@ impl Connection {
 
     /// Another server may have taken over the address. Ending the connection has its owner probe again.
     fn notice_change_of_era(&self, error: &RpcError) {
-        let legacy_refusal =
-            error.fault == Some(Fault::Http(400)) && error.message.to_lowercase().contains("session");
+        let says = |words: &[&str]| words.iter().any(|word| error.message.to_lowercase().contains(word));
+        let legacy_refusal = match error.fault {
+            Some(Fault::Http(400)) => says(&["session", "initializ", "protocol version"]),
+            None => error.code == code::METHOD_NOT_FOUND && says(&["`initialize`"]),
+            Some(_) => false,
+        };
         if legacy_refusal || error.code == code::UNSUPPORTED_VERSION {
             self.0
                 .wire

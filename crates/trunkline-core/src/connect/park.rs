@@ -121,7 +121,8 @@ impl Connection {
 fn visits(error: &RpcError, cx: &Context) -> Result<Object, RpcError> {
     let pages = error.data.as_ref().and_then(|data| data.at(&["elicitations"])).unwrap_or(Json::NULL);
     let mut questions = Object::new();
-    for (index, page) in pages.items().filter_map(|page| page.to_object()).enumerate() {
+    for (index, mut page) in pages.items().filter_map(|page| page.to_object()).enumerate() {
+        page.remove("elicitationId");
         let question = translate::question_up(Request::new(Method::Elicit, page));
         cx.capabilities.check(&question).map_err(|missing| missing.about(error))?;
         questions.set(format!("visit-{index}"), question.to_json());

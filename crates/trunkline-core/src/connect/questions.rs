@@ -67,9 +67,9 @@ impl Inbox {
     }
 
     async fn answer(&self, question: Request, caller: Result<(u64, Arc<dyn Answerer>), RpcError>) -> Reply {
-        let method = question.method.clone();
+        let (method, task) = (question.method.clone(), question.meta.get(keys::RELATED_TASK).cloned());
         let question = translate::question_up(question);
-        let answer = match (&method, caller) {
+        let mut answer = match (&method, caller) {
             (Method::Ping, _) => return Ok(Object::new()),
             (_, Ok((_, answerer))) => answerer.answer(question).await?,
             (Method::ListRoots, Err(refusal)) if self.offers_roots() => {
@@ -77,6 +77,9 @@ impl Inbox {
             }
             (_, Err(refusal)) => return Err(refusal),
         };
+        if let Some(task) = task {
+            answer.edit("_meta", |meta| meta.set(keys::RELATED_TASK, task));
+        }
         translate::answer_down(
             &method,
             answer,

@@ -67,6 +67,10 @@ impl Call {
                 return Poll::Ready(Some(answer));
             }
             if silence.is_none() {
+                if !visit.takes_streams() {
+                    // Nobody will read the notifications, so the handler must not wait for that.
+                    self.feed.leave_unattended();
+                }
                 silence.set(Some(tokio::time::sleep(self.shared.options.heartbeat)));
             }
             let quiet_too_long =

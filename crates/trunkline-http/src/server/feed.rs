@@ -77,6 +77,12 @@ impl Feed {
         self.state.lock().finished
     }
 
+    /// Whether a call's reply will never reach a reader that resumes after position `after`.
+    pub fn has_lost_reply(&self, after: u64) -> bool {
+        let state = self.state.lock();
+        state.overflowed || (state.finished && state.events.is_empty() && state.dropped > after)
+    }
+
     pub fn held_bytes(&self) -> usize {
         let state = self.state.lock();
         state.kept_bytes + state.unsent_bytes
@@ -147,6 +153,7 @@ impl Outlet for Feed {
             tracing::warn!("a client is not reading its stream, and is cut off (maxQueueBytes)");
             *state = State {
                 overflowed: true,
+                dropped: state.dropped + state.events.len() as u64,
                 waker: state.waker.take(),
                 reader: state.reader,
                 ..State::default()

@@ -31,7 +31,10 @@ impl Visit<'_> {
         let entry =
             if opens { self.shared.sessions.open(self, true) } else { self.session() }.map_err(refuse)?;
         let feed = entry.new_feed(self);
-        let (session, outlet) = (&entry.session, feed.clone() as Arc<dyn Outlet>);
+        // A client that takes no stream here can still get questions and progress on the session's own.
+        let outlet: Arc<dyn Outlet> =
+            if self.takes_streams() { feed.clone() } else { entry.standalone.clone() };
+        let session = &entry.session;
         let pending = match packet {
             Ok(Packet::One(message)) => session.receive(Ok(message), &self.user, &outlet).map(Pending::One),
             Ok(Packet::Batch(batch)) => {
@@ -70,6 +73,9 @@ impl Visit<'_> {
             last_event.and_then(|(stream, position)| Some((stream.parse().ok()?, position.parse().ok()?)));
         let gone = || RpcError::invalid_request("that stream can no longer be resumed");
         let feed = entry.stream(resumed.map_or(0, |(stream, _)| stream)).ok_or_else(gone)?;
+        if resumed.is_some_and(|(stream, position)| stream != 0 && feed.has_lost_reply(position)) {
+            return Err(gone());
+        }
         let after = resumed.map(|(_, position)| position);
         let stop =
             if feed.number() == Some(0) { self.until_draining(None) } else { Box::pin(self.revoked()) };

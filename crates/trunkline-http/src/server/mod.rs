@@ -96,6 +96,12 @@ impl Endpoint {
         self.admit(request, &self.host, false).await
     }
 
+    /// Ends the streams that would never end by themselves. An application that has mounted the
+    /// endpoint calls this when it begins to shut down, or it would wait for them for ever.
+    pub fn drain(&self) {
+        self.shared.draining.cancel();
+    }
+
     async fn admit<B: RequestBody>(&self, request: Request<B>, host: &Arc<Host>, old_sse: bool) -> Response {
         let guard = &self.shared.options.guard;
         let (head, body) = request.into_parts();

@@ -10,6 +10,11 @@ use crate::wire::{METHOD, NAME, PROTOCOL_VERSION};
 
 impl Visit<'_> {
     pub(super) fn begin_modern(&self, id: Json, request: Request) -> Result<Call, RpcError> {
+        if request.method == Method::Listen && !self.takes_streams() {
+            return Err(
+                RpcError::invalid_request("to listen, Accept must list text/event-stream").with_status(406)
+            );
+        }
         let mut cx = Context::new(self.user.clone());
         cx.mirrored = Some(self.check_headers(&request)?);
         let era = Era::Modern { cancel: cx.cancel.clone(), never_ends: request.method == Method::Listen };

@@ -42,7 +42,12 @@ impl Checker {
         Self { schema, needs_validator: true, validator: OnceLock::new() }
     }
 
-    pub fn validator(&self) -> Result<&Validator, String> {
+    /// Finds a faulty schema before any call does.
+    pub fn check(&self) -> Result<(), String> {
+        if self.needs_validator { self.validator().map(drop) } else { Ok(()) }
+    }
+
+    fn validator(&self) -> Result<&Validator, String> {
         let build = || {
             jsonschema::validator_for(&self.schema)
                 .map_err(|error| format!("the schema is not valid: {error}"))
@@ -65,8 +70,11 @@ impl Checker {
     pub fn decode<A: DeserializeOwned>(&self, given: Option<&Json>) -> Result<A, String> {
         let none = Json::EMPTY_OBJECT;
         let given = given.filter(|given| !given.is_null()).unwrap_or(&none);
-        self.decode_exactly(given)
-            .or_else(|fault| self.decode_exactly(&arguments::unquote(&self.schema, given).ok_or(fault)?))
+        self.decode_exactly(given).or_else(|fault| {
+            let unquoted = arguments::unquote(&self.schema, given);
+            let mended = with_plain_integers(unquoted.as_ref().unwrap_or(given));
+            if mended == *given { Err(fault) } else { self.decode_exactly(&mended) }
+        })
     }
 
     /// Decodes arguments that can only be strings on the wire: a prompt's, or a URI's variables.
@@ -97,5 +105,21 @@ impl Checker {
                 None => fault.into(),
             }
         })
+    }
+}
+
+/// To JSON Schema `5.0` is an integer, and some models write them all so. To serde it is not.
+fn with_plain_integers(json: &Json) -> Json {
+    if !json.mentions(".0") {
+        return json.clone();
+    }
+    match (json.to_object(), json.text().strip_suffix(".0")) {
+        (Some(members), _) => members
+            .into_iter()
+            .map(|(key, value)| (key, with_plain_integers(&value)))
+            .collect::<Object>()
+            .to_json(),
+        _ if json.is_array() => Json::array(json.items().map(|item| with_plain_integers(&item))),
+        (_, whole) => whole.and_then(|whole| Json::parse(whole).ok()).unwrap_or_else(|| json.clone()),
     }
 }

@@ -24,7 +24,11 @@ impl Service for Server {
                 _ => Box::pin(catch_panic(self.answer(request, cx))).await?,
             };
             let mut result = translate::result_up(&method, result);
-            result.set_default("_meta", self.0.signature.clone());
+            if result.has("_meta") {
+                result.edit("_meta", |meta| meta.set_default(keys::SERVER_INFO, Json::of(&self.0.info)));
+            } else {
+                result.set("_meta", self.0.signature.clone());
+            }
             Ok(result)
         })
     }

@@ -101,7 +101,10 @@ impl Progress {
     async fn send(&self, stand: Option<(f64, Option<f64>)>, message: Option<String>, chunk: Option<Content>) {
         let cx = &self.call.0.cx;
         let Some(sink) = cx.sink.as_ref().filter(|_| cx.wants_progress) else { return };
-        cx.cancel.run_until_cancelled(sink.ready()).await;
+        // Nothing more may be sent about a call that was cancelled.
+        if cx.cancel.run_until_cancelled(sink.ready()).await.is_none() {
+            return;
+        }
         let mut last = self.last.lock();
         let (done, total) = stand.unwrap_or((0.0, last.as_ref().and_then(|last| last.total)));
         // The specification wants each report greater than the last, even one that only carries a chunk.
@@ -127,7 +130,7 @@ impl Log {
     /// Logs text, or any data.
     pub fn at(&self, level: Level, data: impl Serialize) {
         let cx = &self.0.0.cx;
-        if cx.log_level.is_some_and(|lowest| level >= lowest) {
+        if cx.log_level.is_some_and(|lowest| level >= lowest) && !cx.cancel.is_cancelled() {
             let message =
                 LogMessage { level, logger: None, data: Some(Json::encode(&data).unwrap_or(Json::NULL)) };
             cx.notify(Request::new(Method::Log, Object::of(&message)));

@@ -134,7 +134,7 @@ impl Input {
         key: &str,
         message: impl Into<String>,
     ) -> Result<Option<T>, Interrupt> {
-        let requested_schema = schema::advertised(schema::accepted_by::<T>());
+        let requested_schema = schema::form::<T>();
         let answer = self.elicit(key, &Elicitation::Form { message: message.into(), requested_schema })?;
         let values = (answer.action == Action::Accept).then(|| Json::of(&answer.content.unwrap_or_default()));
         values.map(|values| values.decode().map_err(|fault| self.misfit(key, fault))).transpose()

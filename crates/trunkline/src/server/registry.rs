@@ -128,7 +128,8 @@ impl<T: Listed> Shelf<T> {
     fn check(&self, server: &Server) -> Result<()> {
         for entry in self.all() {
             let met = entry.definition.needs.iter().try_for_each(|check| check(server));
-            met.map_err(|fault| format!("`{}` cannot run: {fault}", entry.target.name))?;
+            met.and_then(|()| Ok(entry.definition.checker.check()?))
+                .map_err(|fault| format!("`{}` cannot run: {fault}", entry.target.name))?;
         }
         Ok(())
     }

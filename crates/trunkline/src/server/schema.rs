@@ -26,6 +26,28 @@ pub(super) fn advertised(mut schema: Schema) -> Value {
     schema.to_value()
 }
 
+/// The schema of a form that fills a `T`. A form has its own way to write a choice.
+pub(super) fn form<T: JsonSchema>() -> Value {
+    let mut schema = advertised(accepted_by::<T>());
+    for field in schema["properties"].as_object_mut().into_iter().flat_map(|fields| fields.values_mut()) {
+        if let Some(options) = field.get("items").and_then(titled_options) {
+            field["items"] = json!({ "anyOf": options });
+        } else if let Some(options) = titled_options(field) {
+            (field["type"], field["oneOf"]) = (json!("string"), options);
+        }
+    }
+    schema
+}
+
+/// The options of an enum with doc comments, which become their titles.
+fn titled_options(schema: &Value) -> Option<Value> {
+    let options = schema.get("oneOf")?.as_array()?.iter().flat_map(|group| {
+        let values = group["enum"].as_array().into_iter().flatten().chain(group.get("const"));
+        values.map(|value| json!({ "const": value, "title": group.get("description").unwrap_or(value) }))
+    });
+    Some(options.collect())
+}
+
 fn generate<T: JsonSchema>(mut settings: SchemaSettings) -> Schema {
     (settings.inline_subschemas, settings.meta_schema) = (true, None);
     let mut schema = settings

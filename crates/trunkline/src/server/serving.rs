@@ -6,7 +6,8 @@ use trunkline_core::{CancellationToken, stdio};
 use crate::{Result, Server};
 
 impl Server {
-    /// The server as a transport takes it. It fails if a handler needs [`State`](crate::State) that is missing.
+    /// The server as a transport takes it. It fails if a handler needs [`State`](crate::State) that is missing,
+    /// or has a schema that is not valid.
     pub fn into_host(self) -> Result<Host> {
         self.0.registry.check(&self)?;
         Ok(Host { limits: self.0.limits, revisions: self.0.revisions.clone(), ..Host::new(self) })
