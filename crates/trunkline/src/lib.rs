@@ -55,3 +55,7 @@ pub mod prelude {
         tool,
     };
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/sdk.md")]
+struct Manual;
