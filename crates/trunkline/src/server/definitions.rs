@@ -19,6 +19,7 @@ use super::schema;
 use crate::{Call, FromCall, PromptOutput, ResourceOutput, Result, Server, ToolOutput};
 
 type Completer = Arc<dyn Fn(String, Call) -> BoxFuture<'static, Result<Vec<String>>> + Send + Sync>;
+type Watcher = Arc<dyn Fn(&str, Call) -> Result<Box<dyn Send>> + Send + Sync>;
 type Lister = Arc<dyn Fn(Call) -> BoxFuture<'static, Result<Vec<Resource>>> + Send + Sync>;
 
 /// A tool, resource or prompt: what clients are shown of it, and its handler.
@@ -32,6 +33,7 @@ pub struct Definition<T> {
     pub(super) needs: Vec<fn(&Server) -> Result<()>>,
     pub(super) completers: HashMap<String, Completer>,
     pub(super) lister: Option<Lister>,
+    pub(super) watcher: Option<Watcher>,
     pub(super) asks_first: bool,
 }
 
@@ -90,6 +92,7 @@ impl<T> Definition<T> {
             needs: Vec::new(),
             completers: HashMap::new(),
             lister: None,
+            watcher: None,
             asks_first: false,
         }
     }
@@ -291,6 +294,16 @@ impl ResourceDef {
         Fut: Future<Output = Result<Vec<Resource>>> + Send + 'static,
     {
         self.lister = Some(Arc::new(move |call| Box::pin(list(call))));
+        self
+    }
+
+    /// Runs `start` with each URI that a client subscribes to, and drops what it gives when the
+    /// subscription ends. If it fails, that URI is left out of the subscription.
+    pub fn watch<Guard: Send + 'static>(
+        mut self,
+        start: impl Fn(&str, Call) -> Result<Guard> + Send + Sync + 'static,
+    ) -> Self {
+        self.watcher = Some(Arc::new(move |uri, call| Ok(Box::new(start(uri, call)?))));
         self
     }
 }

@@ -261,9 +261,14 @@ impl Server {
 
     async fn listen(&self, request: Request, cx: Context) -> Reply {
         let mut filter = wanted_notices(&request, &cx)?;
-        let readable =
-            |uri: &String| self.resource_at(uri).is_some_and(|entry| self.offers_resource(&cx, &entry, uri));
-        filter.resource_subscriptions.retain(readable);
+        let mut guards = Vec::new();
+        filter.resource_subscriptions.retain(|uri| {
+            let entry = self.resource_at(uri).filter(|entry| self.offers_resource(&cx, entry, uri));
+            entry.is_some_and(|entry| match &entry.definition.watcher {
+                Some(start) => start(uri, self.side_call(&request, &cx)).map(|one| guards.push(one)).is_ok(),
+                None => true,
+            })
+        });
         let _listening = self.0.registry.hub.join(filter, &cx);
         cx.cancel.cancelled().await;
         Ok(Object::complete())

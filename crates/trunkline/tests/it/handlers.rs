@@ -1,5 +1,7 @@
 //! From functions to schemas, arguments, results and lists.
 
+use std::sync::Arc;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 use trunkline::prelude::*;
@@ -9,7 +11,7 @@ use trunkline::{
 };
 
 use crate::server::fixture;
-use crate::way::{refused, said};
+use crate::way::{eventually, refused, said};
 
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -189,6 +191,21 @@ async fn a_template_types_its_variables_and_lists_what_fits_it() {
     assert!(
         client.read("page://seven").await.unwrap_err().message.contains("`number` must be of type integer")
     );
+}
+
+#[tokio::test]
+async fn a_watcher_lives_as_long_as_its_subscription() {
+    let watchers = Arc::new(());
+    let counted = Arc::downgrade(&watchers);
+    let watched =
+        page().watch(move |uri, _| if uri == "page://1" { Ok(counted.upgrade()) } else { Err("no".into()) });
+    let notices = Client::new(Server::new("s").resource(watched))
+        .listen(Filter::resources(["page://1", "page://2"]))
+        .await
+        .unwrap();
+    assert_eq!((&notices.agreed, Arc::strong_count(&watchers)), (&Filter::resources(["page://1"]), 2));
+    drop(notices);
+    eventually(async || Arc::strong_count(&watchers) == 1).await;
 }
 
 struct GuestsOnlyRead;
