@@ -33,4 +33,4 @@ pub use install::{Install, InstallOptions, uninstall};
 pub use manage::{NewServer, json_schema, remove};
 pub use model::*;
 pub use sensitive::redact_url;
-pub use target::{Target, load, load_in};
+pub use target::{Target, load, load_config, load_in};

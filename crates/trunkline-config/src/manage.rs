@@ -10,7 +10,7 @@ use crate::model::{Config, Launch, Off};
 use crate::read::{self, File, Files, Notes, SECTION};
 use crate::secrets::Secrets;
 use crate::settings::Settings;
-use crate::target::Target;
+use crate::target::{Target, command};
 
 /// A server that is about to be added to a config. Try [`Self::trial`] first, then [`Self::save`].
 pub struct NewServer {
@@ -18,6 +18,47 @@ pub struct NewServer {
     secrets: Secrets,
     credentials: Vec<(String, String)>,
     trial: Result<Config>,
+}
+
+impl Launch {
+    /// A server as a person types it: a URL or a command line as one word, or the words of a command;
+    /// with `NAME=VALUE` variables for a command, or `Name: value` headers for a URL.
+    pub fn from_words(
+        words: &[String],
+        variables: &[String],
+        headers: &[String],
+        environment: &Environment,
+    ) -> Result<Self> {
+        // The text is not quoted back: it may be a credential.
+        let split = |texts: &[String], separator: char, form: &str| -> Result<Vec<(String, String)>> {
+            let pairs = texts.iter().map(|text| text.split_once(separator));
+            let pairs = pairs.map(|pair| pair.map(|(name, value)| (name.trim().into(), value.into())));
+            pairs.collect::<Option<_>>().ok_or_else(|| ConfigError(format!("expected {form}")))
+        };
+        let target = match words {
+            [word] => Target::parse(word, environment)?,
+            _ => Target::Command(words.to_vec()),
+        };
+        match target {
+            Target::Url(_) if variables.is_empty() => {
+                let headers = split(headers, ':', "a header as `Name: value`")?;
+                Ok(Self::Url { url: words[0].clone(), headers, sse: false })
+            }
+            Target::Command(words) if headers.is_empty() => {
+                let (_, mut launch) = command(&words, environment)?;
+                if let Self::Command { env, .. } = &mut launch {
+                    env.extend(split(variables, '=', "a variable as NAME=VALUE")?);
+                }
+                Ok(launch)
+            }
+            Target::Url(_) | Target::Command(_) => {
+                Err(ConfigError("headers are for a URL, and variables for a command".into()))
+            }
+            Target::File(_) | Target::App(_) => {
+                Err(ConfigError("expected a URL or a command. `trunkline import` merges a config.".into()))
+            }
+        }
+    }
 }
 
 impl NewServer {

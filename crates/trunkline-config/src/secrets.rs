@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
+use std::io::{self, IsTerminal, Read};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -14,8 +15,7 @@ use crate::error::{ConfigError, Result};
 use crate::files::{create_private_dir, read_versioned, write_versioned};
 
 const MAX_SECRETS: usize = 4096;
-/// The most bytes in one secret.
-pub const MAX_SECRET_BYTES: usize = 64 << 10;
+const MAX_SECRET_BYTES: usize = 64 << 10;
 
 /// One person's secrets.
 #[derive(Debug)]
@@ -34,6 +34,19 @@ struct Index {
 enum Kept {
     Keychain,
     Value(String),
+}
+
+/// Asks for a secret without echo, or reads it from standard input where that is no terminal.
+///
+/// A value is never an argument, which the shell's history and other users could see.
+pub fn read_value(name: &str) -> io::Result<String> {
+    if io::stdin().is_terminal() {
+        return rpassword::prompt_password(format!("Value of {name}: "));
+    }
+    let mut value = String::new();
+    // With room for a mark and a line end, so that what is too long is refused and not cut.
+    io::stdin().take(MAX_SECRET_BYTES as u64 + 8).read_to_string(&mut value)?;
+    Ok(value.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).into())
 }
 
 impl Secrets {
@@ -71,7 +84,7 @@ impl Secrets {
             return Err(ConfigError("a secret's name has 1 to 128 bytes, and no braces".into()));
         }
         if value.is_empty() || value.len() > MAX_SECRET_BYTES {
-            return Err(ConfigError(format!("a secret's value has 1 to {MAX_SECRET_BYTES} bytes")));
+            return Err(ConfigError(format!("type the value, or pipe it in: 1 to {MAX_SECRET_BYTES} bytes")));
         }
         self.update(|index| {
             if index.secrets.len() >= MAX_SECRETS && !index.secrets.contains_key(name) {

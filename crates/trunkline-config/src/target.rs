@@ -27,6 +27,12 @@ pub fn load(target: &str) -> Result<Config> {
     load_in(target, &Environment::current())
 }
 
+/// As [`load`], but refuses a URL or a command: a mistyped file name would pass for one.
+pub fn load_config(target: &str) -> Result<Config> {
+    let environment = Environment::current();
+    read::config(&Target::parse(target, &environment)?.sources(&environment)?, &environment)
+}
+
 /// Reads a target as a process with the given variables and working folder would.
 pub fn load_in(target: &str, environment: &Environment) -> Result<Config> {
     match Target::parse(target, environment)? {
@@ -128,7 +134,7 @@ pub(crate) fn locate_program(program: String, cwd: &Path) -> String {
 }
 
 /// Leading `NAME=value` words set variables, as in a shell.
-fn command(words: &[String], environment: &Environment) -> Result<(String, Launch)> {
+pub(crate) fn command(words: &[String], environment: &Environment) -> Result<(String, Launch)> {
     let env: Vec<(String, String)> = (words.iter())
         .map_while(|word| word.split_once('=').filter(|(name, _)| is_variable_name(name)))
         .map(|(name, value)| (name.into(), value.into()))

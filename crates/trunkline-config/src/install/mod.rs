@@ -42,6 +42,8 @@ pub struct Install {
     pub changes: Vec<String>,
     /// What the person should know: entries that stay, and permissions that the new names affect.
     pub notes: Vec<String>,
+    /// The config with the servers that the application gets. `None` for a URL.
+    pub served: Option<Config>,
     app: App,
     files: Vec<(Editor, Vec<Change>)>,
     environment: Environment,
@@ -116,8 +118,14 @@ impl Install {
         );
         let entry = gateway.entry(app, earlier.map(|old| old.node.value));
 
-        let mut plan =
-            Self { changes: Vec::new(), notes, app, files: Vec::new(), environment: environment.clone() };
+        let mut plan = Self {
+            changes: Vec::new(),
+            notes,
+            served: served.map(Served::into_config),
+            app,
+            files: Vec::new(),
+            environment: environment.clone(),
+        };
         for file in &files.files {
             let mut wanted: Vec<(Vec<String>, Option<Value>)> = Vec::new();
             for old in replaced.iter().filter(|old| std::ptr::eq(old.found.file, file)) {
@@ -203,6 +211,13 @@ impl Served {
             files.entries(&mut notes)?.iter().flat_map(|found| found.portable(&mut notes)).collect();
         *variables = notes.variables;
         Ok(Self { config, servers, profile })
+    }
+
+    fn into_config(mut self) -> Config {
+        if let Some(members) = &self.profile {
+            self.config.servers.retain(|server| members.contains(&server.name));
+        }
+        self.config
     }
 
     /// The server that does all that `theirs` does, or else why the entry stays, if that is worth saying.

@@ -37,8 +37,10 @@ pub(super) fn affected(app: App, files: &Files, replaced: &[Replaced], gateway: 
     for Replaced { found, prefix } in replaced {
         let name = found.node.key();
         let tools = match prefix.as_deref() {
-            Some("") | None => format!("its tools now come from `{gateway}`"),
-            Some(prefix) => format!("its tools are now `{prefix}__TOOL` of `{gateway}`"),
+            Some(prefix) if is_spelled_as_it_is(prefix) => {
+                format!("its tools are now `{prefix}__TOOL` of `{gateway}`")
+            }
+            _ => format!("its tools now come from `{gateway}`; `trunkline list` names them"),
         };
         let is_empty = |node: &Node| node.value == false || node.value.as_array().is_some_and(Vec::is_empty);
         for grant in found.node.any(&GRANTS).filter(|node| !is_empty(node)) {
@@ -59,6 +61,13 @@ pub(super) fn affected(app: App, files: &Files, replaced: &[Replaced], gateway: 
         }
     }
     notes.into_iter().collect()
+}
+
+/// The gateway respells any other prefix.
+fn is_spelled_as_it_is(prefix: &str) -> bool {
+    prefix
+        .split('_')
+        .all(|word| !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || c == '-'))
 }
 
 fn collect_rules<'a>(node: Node<'a>, rules: &mut Vec<Node<'a>>) {
