@@ -57,6 +57,8 @@ section! {
         pub untrusted: UntrustedSettings,
         /// Limits on each user's calls, to all servers together.
         pub per_user: RateSettings,
+        /// Lint findings to silence: `RULE`, or `RULE:NAME` where `*` matches any text.
+        pub lint_allow: Vec<String>,
         /// Where keys, tokens and the audit log are kept: `sqlite:PATH`. The default is in the state folder.
         pub store: Option<String>,
         /// Accept the access tokens of an identity provider, beside keys.

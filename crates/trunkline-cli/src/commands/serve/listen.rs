@@ -1,0 +1,193 @@
+//! `serve --listen`.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use axum::Router;
+use tokio::net::TcpListener;
+use tower_service::Service;
+use trunkline_config::Config;
+use trunkline_core::CancellationToken;
+use trunkline_core::accept::Host;
+use trunkline_gateway::{Gateway, Setup};
+use trunkline_http::server::{Body, Endpoint, Guard, Options, Site, Tls, refusal, text};
+use trunkline_identity::Gate;
+use trunkline_proto::RpcError;
+use url::Url;
+
+use crate::exit::usage;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "HTTP")]
+#[group(skip)]
+pub struct Args {
+    /// Serve on HTTP at this address, such as 127.0.0.1:8080, and not on stdio
+    #[arg(long, value_name = "ADDR")]
+    listen: Option<String>,
+    /// Want no token. Only on a loopback address
+    #[arg(long, requires = "listen", conflicts_with_all = ["public_url", "allow_host"])]
+    no_auth: bool,
+    /// A PEM file with the certificate chain, read again when it changes
+    #[arg(long, value_name = "FILE", requires_all = ["listen", "tls_key"])]
+    tls_cert: Option<PathBuf>,
+    /// A PEM file with the certificate's key
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// Allow plain HTTP beyond loopback, because TLS ends at a proxy in front
+    #[arg(long, requires = "listen")]
+    behind_tls_proxy: bool,
+    /// The URL that clients reach the gateway by, such as https://mcp.example.com
+    #[arg(long, value_name = "URL", requires = "listen")]
+    public_url: Option<Url>,
+    /// A further name that the gateway goes by
+    #[arg(long, value_name = "NAME", requires = "listen")]
+    allow_host: Vec<String>,
+    /// A web page that may call, such as https://app.example.com
+    #[arg(long, value_name = "ORIGIN", requires = "listen")]
+    allow_origin: Vec<Url>,
+}
+
+impl Args {
+    pub fn is_wanted(&self) -> bool {
+        self.listen.is_some()
+    }
+
+    /// The address is judged before it is bound, so that a refused one is never open.
+    async fn bind(&self) -> Result<TcpListener> {
+        let given = self.listen.as_deref().unwrap_or_default();
+        let port_only = given.trim_start_matches(':').parse::<u16>().map(|port| format!("127.0.0.1:{port}"));
+        let cannot = |error| usage(format_args!("cannot listen on {given}: {error}"));
+        let addresses: Vec<_> =
+            tokio::net::lookup_host(port_only.as_deref().unwrap_or(given)).await.map_err(cannot)?.collect();
+        match addresses.iter().all(|address| address.ip().is_loopback()) {
+            false if self.no_auth => Err(usage("--no-auth is accepted on a loopback address only")),
+            false if self.tls_cert.is_none() && !self.behind_tls_proxy => Err(usage(
+                "tokens would cross the network in the clear: give --tls-cert and --tls-key, or --behind-tls-proxy",
+            )),
+            _ => TcpListener::bind(addresses.as_slice()).await.map_err(cannot),
+        }
+    }
+
+    fn options(&self, config: &Config, guard: Guard) -> Options {
+        let (limits, public) = (&config.settings.limits, self.public_url.as_ref());
+        let hosts =
+            self.allow_host.iter().cloned().chain(public.and_then(Url::host_str).map(Into::into)).collect();
+        let origins =
+            self.allow_origin.iter().chain(public).map(|url| url.origin().ascii_serialization()).collect();
+        Options {
+            guard: Guard { hosts, origins, ..guard },
+            session_idle: Duration::from_secs(limits.session_idle_seconds),
+            max_sessions: limits.max_sessions,
+            public_path: public.map(|url| without_endpoint(url.path()).into()).unwrap_or_default(),
+            ..Options::default()
+        }
+    }
+}
+
+fn without_endpoint(url: &str) -> &str {
+    let url = url.trim_end_matches('/');
+    url.strip_suffix("/mcp").filter(|rest| !rest.ends_with('/')).unwrap_or(url)
+}
+
+impl super::Args {
+    pub(super) async fn listen(&self, config: Config, stop: CancellationToken) -> Result<()> {
+        let http = &self.http;
+        let tls = http
+            .tls_cert
+            .as_ref()
+            .zip(http.tls_key.as_ref())
+            .map(|(chain, key)| Tls::from_files(chain, key))
+            .transpose()
+            .map_err(usage)?;
+        let listener = http.bind().await?;
+        let address = listener.local_addr()?;
+        let own_url = format!("{}://{address}", if tls.is_some() { "https" } else { "http" });
+        let base_url =
+            http.public_url.as_ref().map_or(own_url.as_str(), |url| without_endpoint(url.as_str()));
+        raise_file_limit();
+
+        let mut setup = Setup { single_client: false, ..Setup::open(&config).await? };
+        if !http.no_auth {
+            setup.gate =
+                Some(Gate::open(&setup.store, config.settings.auth.as_ref(), base_url).await.map_err(usage)?);
+        }
+        let authenticator = setup.gate.clone().map(|gate| gate as _);
+        let options = http.options(
+            &config,
+            Guard { authenticator, any_address: !address.ip().is_loopback(), ..Guard::default() },
+        );
+        let token_file = (!http.no_auth).then(|| setup.home.join("token"));
+        self.with_gateway(config, setup, async |gateway| {
+            let site = site(gateway, self.profile.as_deref(), options)?.with_tls(tls);
+            greet(&own_url, base_url, token_file.as_deref());
+            site.serve(listener, stop.cancelled()).await;
+            Ok(())
+        })
+        .await
+    }
+}
+
+fn site(gateway: &Gateway, profile: Option<&str>, options: Options) -> Result<Site> {
+    let pages = gateway.accounts().router().merge(metrics(gateway.clone(), options.guard.clone()));
+    let (admin, mounted, watched) = (Arc::new(Host::new(gateway.admin())), gateway.clone(), gateway.clone());
+    let has_profiles = profile.is_none();
+    Ok(Site::new(Endpoint::new(Host::clone(&*gateway.host(profile)?), options))
+        .with_readiness(move || watched.is_ready())
+        .with_mounts(move |path| match path.strip_prefix("/mcp/").or(path.strip_prefix("/sse/")) {
+            Some(profile) if has_profiles => mounted.host(Some(profile)).ok(),
+            _ => (path == "/admin").then(|| admin.clone()),
+        })
+        .with_pages(move |request| {
+            let answering = pages.clone().call(request);
+            Box::pin(async {
+                let Ok(response) = answering.await;
+                response.map(Body::wrap)
+            })
+        }))
+}
+
+/// The metrics name every server and tool, so they are for administrators.
+fn metrics(gateway: Gateway, guard: Guard) -> Router {
+    let page = move |head: axum::http::request::Parts| async move {
+        let admitted =
+            async { guard.check_address(&head).map(|()| guard.authenticate(&head.headers))?.await };
+        match admitted.await {
+            Ok(user) if user.is_admin => text(200, gateway.metrics()),
+            Ok(_) => refusal(None, RpcError::denied("this is for administrators only").with_status(403)),
+            Err(error) => refusal(None, error),
+        }
+    };
+    Router::new().route("/metrics", axum::routing::get(page))
+}
+
+fn greet(own_url: &str, base_url: &str, token_file: Option<&Path>) {
+    let program = std::env::args().next().unwrap_or_default();
+    let (token, option) = match token_file {
+        None => ("No token is needed.".into(), String::new()),
+        Some(_) if std::env::var_os("TRUNKLINE_TOKEN").is_some_and(|token| !token.is_empty()) => (
+            "The bearer token is TRUNKLINE_TOKEN.".into(),
+            " -H \"Authorization: Bearer $TRUNKLINE_TOKEN\"".into(),
+        ),
+        Some(file) => {
+            (format!("The bearer token is in {}", file.display()), format!(" --token-file {file:?}"))
+        }
+    };
+    let greeting =
+        format!("Serving MCP at {own_url}/mcp\n{token}\nTry: {program} list {base_url}/mcp{option}");
+    greeting.lines().for_each(|line| tracing::info!("{line}"));
+}
+
+/// Each open stream is a descriptor, and the usual soft limit is 1,024.
+fn raise_file_limit() {
+    #[cfg(unix)]
+    {
+        use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+        let limit = getrlimit(Resource::Nofile);
+        let wanted = limit.maximum.unwrap_or(u64::MAX).min(65_536);
+        if limit.current.is_some_and(|current| current < wanted) {
+            let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), ..limit });
+        }
+    }
+}

@@ -1,0 +1,12 @@
+//! The program, as its users run it.
+
+mod auth;
+mod chat;
+mod configs;
+mod conformance;
+mod eras;
+mod gateway;
+mod guards;
+mod inspector;
+mod interop;
+mod servers;

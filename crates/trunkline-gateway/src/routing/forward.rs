@@ -1,0 +1,190 @@
+//! The last step: choosing a replica, sending the call under the server's own name, and bringing the result back.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use trunkline_core::{Binding, BoxFuture, Context, Service, TargetKind, await_task};
+use trunkline_proto::types::ResultType;
+use trunkline_proto::{Fault, Json, Object, Reply, Request, RpcError};
+
+use crate::Gateway;
+use crate::catalogue::Route;
+use crate::plan::{Plan, Slot};
+use crate::upstream::Lease;
+
+const ROUTE_AGAIN: &str = "the tool changed while the call was on its way: list the tools, and call again";
+
+pub(super) struct Forward {
+    pub gateway: Gateway,
+    pub plan: Arc<Plan>,
+    pub route: Arc<Route>,
+}
+
+/// Inside our sealed state: the replica that asked, and its own state.
+type Resumption = (String, Option<Json>);
+
+impl Service for Forward {
+    fn call(&self, request: Request, cx: Context) -> BoxFuture<'_, Reply> {
+        Box::pin(self.forward(request, cx))
+    }
+}
+
+impl Forward {
+    async fn forward(&self, mut request: Request, mut cx: Context) -> Reply {
+        let (route, slot) = (&*self.route, &self.route.slot);
+        let pinned =
+            if request.params.has("requestState") { Some(self.open_state(&mut request, &cx)?) } else { None };
+        if let Some(key) = request.method.subject_key() {
+            request.params.set(key, route.original.clone());
+        }
+        let must_see_result = self.guards_results();
+        if must_see_result && cx.capabilities.has_tasks() {
+            cx.capabilities = cx.capabilities.with_tasks(false);
+        }
+        let mut tries_left = if pinned.is_some() { 0 } else { slot.replicas.len() };
+        let (lease, mut result) = loop {
+            let ready = pinned.is_none().then(|| lease_now(slot, &cx)).flatten();
+            let lease = match ready {
+                Some(lease) => lease,
+                None => Box::pin(self.wait_for_server(pinned.as_deref(), &cx)).await?,
+            };
+            if route.only_signs_in {
+                return Ok(Object::tool_text("You are signed in. List the tools again, and make your call."));
+            }
+            match lease.call(request.clone(), cx.clone()).await {
+                Ok(result) => break (lease, result),
+                Err(error) if must_see_result && needs_tasks(&error) => {
+                    let result = Box::pin(run_task(&lease, request.clone(), &cx)).await?;
+                    break (lease, result);
+                }
+                Err(error) if tries_left > 0 && self.may_retry(&error) => tries_left -= 1,
+                Err(error) => return Err(error),
+            }
+        };
+        match ResultType::of(&result) {
+            ResultType::InputRequired => self.seal_state(&mut result, &lease, &request, &cx),
+            ResultType::Task => result = self.gateway.offer_task(result, lease.server(), &cx),
+            _ => self.gateway.offer_uris(&self.plan, route, &mut result, &cx),
+        }
+        if result.has("cacheScope")
+            && (lease.instance.is_personal.load(Relaxed) || self.gateway.tells_callers_apart(&self.plan))
+        {
+            result.set("cacheScope", "private");
+        }
+        Ok(result)
+    }
+
+    /// A task's result would come back by another request, after these guards have finished.
+    fn guards_results(&self) -> bool {
+        let settings = &self.route.slot.entry().settings;
+        !settings.undo.is_empty() || settings.untrusted.is_some() || self.plan.guards_results
+    }
+
+    fn may_retry(&self, error: &RpcError) -> bool {
+        let target = &self.route.target;
+        let is_repeatable = target.annotations.is_repeatable()
+            || matches!(target.kind, TargetKind::Prompt | TargetKind::Resource);
+        match error.fault {
+            Some(Fault::NotSent) => true,
+            Some(Fault::Lost | Fault::Http(502..=504)) => is_repeatable,
+            Some(Fault::TimedOut) => is_repeatable && self.route.slot.replicas.len() > 1,
+            _ => false,
+        }
+    }
+
+    /// The layers judged the call by a definition that may be from the cache. The server's own must agree.
+    async fn wait_for_server(&self, pinned: Option<&str>, cx: &Context) -> Result<Lease, RpcError> {
+        let route = &self.route;
+        let lease = match lease(&route.slot, pinned, cx).await {
+            Err(error) if error.fault == Some(Fault::NotSent) && self.plan.replaced.is_cancelled() => {
+                Err(route_again())
+            }
+            leased => leased,
+        }?;
+        let now = crate::catalogue::Source::of(&route.slot, cx).listing.unwrap_or_default();
+        match &route.original_definition {
+            Some(judged)
+                if route.target.kind == TargetKind::Tool
+                    && !route.only_signs_in
+                    && !now.tools.contains(judged) =>
+            {
+                Err(route_again())
+            }
+            _ => Ok(lease),
+        }
+    }
+
+    fn binding(&self, request: &Request, cx: &Context) -> Binding {
+        let mut request = request.clone();
+        request
+            .method
+            .subject_key()
+            .into_iter()
+            .for_each(|key| request.params.set(key, self.route.original.clone()));
+        Binding::call(&format!("gateway {}", self.route.slot.name), &cx.user, &request)
+    }
+
+    fn open_state(&self, request: &mut Request, cx: &Context) -> Result<String, RpcError> {
+        let sealer = self.gateway.inner.around.sealer();
+        let (replica, state): Resumption =
+            sealer.open(&self.binding(request, cx), &request.require_str("requestState")?)?;
+        request.params.remove("requestState");
+        request.params = std::mem::take(&mut request.params).with_some("requestState", state);
+        Ok(replica)
+    }
+
+    fn seal_state(&self, result: &mut Object, lease: &Lease, request: &Request, cx: &Context) {
+        let resumption: Resumption = (lease.server().into(), result.remove("requestState"));
+        let sealer = self.gateway.inner.around.sealer();
+        result.set(
+            "requestState",
+            sealer.seal(&self.binding(request, cx), self.plan.limits.state_lifetime, &resumption),
+        );
+    }
+}
+
+async fn run_task(lease: &Lease, request: Request, cx: &Context) -> Reply {
+    let cx = cx.clone().with_tasks();
+    let result = lease.call(request, cx.clone()).await?;
+    match result.get_str("taskId").filter(|_| ResultType::of(&result) == ResultType::Task) {
+        Some(id) => await_task(&lease.connection, &id, &cx).await,
+        None => Ok(result),
+    }
+}
+
+fn needs_tasks(error: &RpcError) -> bool {
+    error.data == RpcError::missing_capability(&["extensions", trunkline_proto::keys::TASKS]).data
+}
+
+fn route_again() -> RpcError {
+    RpcError::fault(Fault::NotSent, ROUTE_AGAIN)
+}
+
+pub(super) fn asks_to_route_again(error: &RpcError) -> bool {
+    error.fault == Some(Fault::NotSent) && error.message == ROUTE_AGAIN
+}
+
+/// The next replica in turn that is running for this caller.
+fn lease_now(slot: &Slot, cx: &Context) -> Option<Lease> {
+    let [only] = slot.replicas.as_slice() else {
+        let mut in_turn = slot
+            .replicas
+            .iter()
+            .cycle()
+            .skip(slot.turn.fetch_add(1, Relaxed) % slot.replicas.len())
+            .take(slot.replicas.len());
+        return in_turn.find_map(|replica| replica.instance(cx).ok()?.lease_now());
+    };
+    only.existing(cx)?.lease_now()
+}
+
+/// A connection to the `pinned` replica, or to the first that comes up.
+pub(super) async fn lease(slot: &Slot, pinned: Option<&str>, cx: &Context) -> Result<Lease, RpcError> {
+    let replicas = slot.replicas.iter().filter(|replica| pinned.is_none_or(|name| name == replica.name()));
+    let starting: Vec<_> =
+        replicas.map(|replica| Box::pin(async { replica.instance(cx)?.lease(cx).await })).collect();
+    if starting.is_empty() {
+        return Err(RpcError::invalid_params("the server that this belongs to is no longer configured"));
+    }
+    Ok(futures_util::future::select_ok(starting).await?.0)
+}

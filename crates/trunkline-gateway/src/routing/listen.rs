@@ -1,0 +1,150 @@
+//! A caller's subscriptions. List changes are the gateway's own to tell; each resource and task is
+//! listened to at its server, anew after a restart or a reload.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use parking_lot::Mutex;
+use tokio::task::JoinHandle;
+use trunkline_core::{Context, Sink, listen, wanted_notices};
+use trunkline_proto::types::Filter;
+use trunkline_proto::{Method, Notification, Object, Reply, Request, RpcError};
+
+use super::forward;
+use crate::Gateway;
+use crate::plan::Plan;
+use crate::upstream::Instance;
+
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+const MAX_HELD: usize = 1024;
+
+#[derive(Clone)]
+enum Subject {
+    Resource(String),
+    Task(String),
+}
+
+/// Holds notices back until the acknowledgement, which must come first, has been sent.
+struct Gate {
+    held: Mutex<Option<Vec<Notification>>>,
+    caller: Context,
+}
+
+impl Sink for Gate {
+    fn notify(&self, notice: Notification) {
+        match &mut *self.held.lock() {
+            Some(held) => held.extend((held.len() < MAX_HELD).then_some(notice)),
+            None => self.caller.notify(notice),
+        }
+    }
+}
+
+/// A subscription at a server. It keeps that server from being stopped as idle.
+struct Watch {
+    plan: Arc<Plan>,
+    instance: Arc<Instance>,
+    listening: JoinHandle<Reply>,
+    _stop: tokio_util::sync::DropGuard,
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        self.instance.watchers.fetch_sub(1, Relaxed);
+    }
+}
+
+impl Gateway {
+    pub(super) async fn listen(&self, request: Request, cx: Context) -> Reply {
+        let mut filter = wanted_notices(&request, &cx)?;
+        let resources = filter.resource_subscriptions.drain(..).map(Subject::Resource);
+        let subjects: Vec<_> = resources.chain(filter.task_ids.drain(..).map(Subject::Task)).collect();
+        let gate = Arc::new(Gate { held: Mutex::new(Some(Vec::new())), caller: cx.clone() });
+        let opened = join_all(subjects.iter().map(|subject| self.watch(subject, &cx, &gate))).await;
+        let watches: Vec<_> =
+            subjects.iter().zip(opened).filter_map(|(subject, watch)| Some((subject, watch.ok()?))).collect();
+        for (subject, _) in &watches {
+            match subject {
+                Subject::Resource(uri) => filter.resource_subscriptions.push(uri.clone()),
+                Subject::Task(id) => filter.task_ids.push(id.clone()),
+            }
+        }
+        let hub = self.inner.around.hub(self.profile.as_ref());
+        let _listening = hub.join(filter, &cx);
+        gate.held.lock().take().into_iter().flatten().for_each(|notice| cx.notify(notice));
+        let keeping = join_all(
+            watches.into_iter().map(|(subject, watch)| self.keep_watching(subject, watch, &cx, &gate)),
+        );
+        cx.cancel.run_until_cancelled(keeping).await;
+        cx.cancel.cancelled().await;
+        Ok(Object::complete())
+    }
+
+    async fn keep_watching(&self, subject: &Subject, mut watch: Watch, cx: &Context, gate: &Arc<Gate>) {
+        loop {
+            let was_cut = watch.plan.replaced.run_until_cancelled(&mut watch.listening).await.is_some();
+            // After a reload the old watch holds until the new one is open, unless the caller may no longer see it.
+            let (mut old, mut pause) = (Some(watch), FIRST_PAUSE);
+            watch = loop {
+                if was_cut || old.is_none() {
+                    tokio::time::sleep(pause).await;
+                }
+                match self.watch(subject, cx, gate).await {
+                    Ok(watch) => break watch,
+                    Err(_) => (old, pause) = (None, LONGEST_PAUSE.min(pause * 2)),
+                }
+            };
+        }
+    }
+
+    async fn watch(&self, subject: &Subject, caller: &Context, gate: &Arc<Gate>) -> Result<Watch, RpcError> {
+        let plan = self.plan();
+        let refused = || RpcError::invalid_params("it cannot be subscribed to");
+        let (route, lease) = match subject {
+            Subject::Resource(uri) => {
+                let route = self.find_resource(&plan, uri, caller).await?;
+                let lease = forward::lease(&route.slot, None, caller);
+                (
+                    route.clone(),
+                    plan.offers(&caller.user, &route.target).then_some(lease).ok_or_else(refused)?.await?,
+                )
+            }
+            Subject::Task(id) => {
+                self.find_task(&plan, id, caller).await.map(|(route, lease)| (Arc::new(route), lease))?
+            }
+        };
+        let original = route.original.as_str().unwrap_or_default().into_owned();
+        let filter = match subject {
+            Subject::Resource(_) => Filter::resources([original.clone()]),
+            Subject::Task(_) => Filter { task_ids: vec![original.clone()], ..Filter::default() },
+        };
+        let (gateway, gate, seen_by, its_plan) = (self.clone(), gate.clone(), caller.aside(), plan.clone());
+        let relay = move |mut notice: Notification| {
+            match (&notice.method, notice.params.get_str("uri")) {
+                (Method::TaskChanged, _) => {
+                    notice.params = gateway.present_task(&its_plan, &route, notice.params, &seen_by)
+                }
+                (Method::ResourceUpdated, Some(uri)) => {
+                    let offered = uri
+                        .strip_prefix(&original)
+                        .map_or(uri.to_string(), |part| format!("{}{part}", route.target.name));
+                    notice.params.set("uri", offered);
+                }
+                _ => return,
+            }
+            gate.notify(notice);
+        };
+        let cx = caller.aside();
+        let stop = cx.cancel.clone().drop_guard();
+        let opening =
+            caller.cancel.run_until_cancelled(listen(Arc::new(lease.connection.clone()), &filter, cx, relay));
+        let (agreed, listening) = opening.await.ok_or_else(RpcError::cancelled)??;
+        if agreed.resource_subscriptions.is_empty() && agreed.task_ids.is_empty() {
+            return Err(refused());
+        }
+        lease.instance.watchers.fetch_add(1, Relaxed);
+        Ok(Watch { plan, instance: lease.instance.clone(), listening, _stop: stop })
+    }
+}

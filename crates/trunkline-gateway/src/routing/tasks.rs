@@ -1,0 +1,68 @@
+//! Task ids. The one that a caller gets is sealed: it names the replica, and opens for its user only.
+
+use std::time::Duration;
+
+use trunkline_core::{Binding, Context, TargetKind};
+use trunkline_proto::{Json, Object, Reply, Request, RpcError, keys};
+
+use super::forward;
+use crate::Gateway;
+use crate::catalogue::Route;
+use crate::plan::Plan;
+use crate::upstream::Lease;
+
+/// The server decides how long a task lasts. This only bounds its id.
+const ID_LIFETIME: Duration = Duration::from_secs(366 * 86_400);
+
+fn binding(cx: &Context) -> Binding {
+    Binding::new(&["task", &cx.user.name])
+}
+
+impl Gateway {
+    pub(super) fn offer_task(&self, mut task: Object, replica: &str, cx: &Context) -> Object {
+        let own_id = task.remove("taskId").unwrap_or(Json::NULL);
+        task.with("taskId", self.inner.around.sealer().seal(&binding(cx), ID_LIFETIME, &(replica, own_id)))
+    }
+
+    /// The server that runs a task, as a route whose `original` is its own id for it.
+    pub(super) async fn find_task(
+        &self,
+        plan: &Plan,
+        id: &str,
+        cx: &Context,
+    ) -> Result<(Route, Lease), RpcError> {
+        let unknown = || RpcError::invalid_params("no such task: it has expired, or never was");
+        let (replica, own_id): (String, String) =
+            self.inner.around.sealer().open(&binding(cx), id).map_err(|_| unknown())?;
+        let slot = plan
+            .slots_in(self.profile.as_ref())
+            .find(|slot| slot.replicas.iter().any(|known| known.name() == replica));
+        let slot = slot.ok_or_else(unknown)?;
+        Ok((
+            Route::unlisted(slot, TargetKind::Tool, id, &own_id),
+            forward::lease(slot, Some(&replica), cx).await?,
+        ))
+    }
+
+    pub(super) async fn manage_task(&self, mut request: Request, cx: Context) -> Reply {
+        if !cx.capabilities.has_tasks() {
+            return Err(RpcError::missing_capability(&["extensions", keys::TASKS]));
+        }
+        let plan = self.plan();
+        let (route, lease) = self.find_task(&plan, &request.require_str("taskId")?, &cx).await?;
+        request.params.set("taskId", route.original.clone());
+        let task = lease.call(request, cx.clone()).await?;
+        Ok(self.present_task(&plan, &route, task, &cx))
+    }
+
+    pub(super) fn present_task(&self, plan: &Plan, route: &Route, mut task: Object, cx: &Context) -> Object {
+        if task.has("taskId") {
+            task.set("taskId", route.target.name.as_str());
+        }
+        if let Some(mut result) = task.get("result").and_then(Json::to_object) {
+            self.offer_uris(plan, route, &mut result, cx);
+            task.set("result", self.inner.large_results.cut(result, &cx.user, &plan.config.settings));
+        }
+        task
+    }
+}

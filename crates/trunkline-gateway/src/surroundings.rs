@@ -1,0 +1,90 @@
+//! What all of a gateway's parts share, and what outlasts a reload.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use arc_swap::ArcSwap;
+use parking_lot::Mutex;
+use tokio_util::task::TaskTracker;
+use trunkline_config::Config;
+use trunkline_core::{CancellationToken, Context, Hub, Layer, Sealer};
+use trunkline_identity::Accounts;
+use trunkline_proto::Notification;
+
+use crate::{Setup, SetupError};
+
+pub(crate) struct Surroundings {
+    pub setup: Setup,
+    pub accounts: Arc<Accounts>,
+    pub config: ArcSwap<Config>,
+    /// Goes up whenever any server's lists change, so that a catalogue can tell cheaply that it is current.
+    epoch: AtomicU64,
+    /// The listeners of each profile.
+    hubs: Mutex<HashMap<Option<Arc<str>>, Arc<Hub>>>,
+    pub stopping: CancellationToken,
+    pub supervisors: TaskTracker,
+}
+
+impl Surroundings {
+    pub async fn open(setup: Setup) -> Result<Arc<Self>, SetupError> {
+        let accounts = Accounts::open(&setup.store, setup.gate.clone()).await.map_err(SetupError::new)?;
+        let (config, epoch, hubs, stopping, supervisors) = Default::default();
+        Ok(Arc::new(Self { setup, accounts, config, epoch, hubs, stopping, supervisors }))
+    }
+
+    pub fn layers(&self, _config: &Config) -> Result<Vec<Arc<dyn Layer>>, SetupError> {
+        let mut layers = self.setup.layers.clone();
+        layers.extend(self.setup.gate.as_ref().and_then(|gate| gate.layer()));
+        layers.push(self.accounts.clone());
+        Ok(layers)
+    }
+
+    pub async fn close(&self) {
+        self.stopping.cancel();
+        self.supervisors.close();
+        self.supervisors.wait().await;
+    }
+
+    pub fn sealer(&self) -> &Sealer {
+        self.setup.store.sealer()
+    }
+
+    pub fn epoch(&self) -> u64 {
+        self.epoch.load(Ordering::Acquire)
+    }
+
+    pub fn lists_changed(&self) {
+        self.epoch.fetch_add(1, Ordering::Release);
+    }
+
+    pub fn hub(&self, profile: Option<&Arc<str>>) -> Arc<Hub> {
+        self.hubs.lock().entry(profile.cloned()).or_default().clone()
+    }
+
+    /// Tells the listeners whose profile has `server`, or all of them for `None`.
+    pub fn publish(&self, server: Option<&str>, notice: &Notification, entitled: impl Fn(&Context) -> bool) {
+        let (config, hubs) = (self.config.load(), self.hubs.lock().clone());
+        let has_server = |profile: &Option<Arc<str>>| {
+            server.is_none_or(|server| in_profile(&config, profile.as_deref(), server))
+        };
+        hubs.iter()
+            .filter(|(profile, _)| has_server(profile))
+            .for_each(|(_, hub)| hub.publish_to(notice, &entitled));
+    }
+
+    /// Servers repeat their keys in logs and errors.
+    pub fn redact(&self, text: &str, personal: &[String]) -> String {
+        let config = self.config.load();
+        personal
+            .iter()
+            .chain(&config.secrets)
+            .fold(text.to_owned(), |text, secret| text.replace(secret, "[secret]"))
+    }
+}
+
+/// A profile that a reload has removed has no servers.
+pub(crate) fn in_profile(config: &Config, profile: Option<&str>, server: &str) -> bool {
+    let members = |name| config.settings.profiles.get(name).into_iter().flatten();
+    profile.is_none_or(|name| members(name).any(|member| member == server))
+}

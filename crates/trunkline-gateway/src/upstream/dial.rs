@@ -1,0 +1,124 @@
+//! From a config's entry to an open connection.
+
+use std::ffi::OsString;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use parking_lot::Mutex;
+use trunkline_config::Launch;
+use trunkline_core::Credentials;
+use trunkline_core::connect::{Connection, Dial, Options};
+use trunkline_core::process::{Prepared, Spawn, clean_command};
+use trunkline_http::client::Remote;
+use trunkline_proto::{Fault, Revision, RpcError};
+use trunkline_sandbox::{Places, confine};
+
+use super::log::Recorder;
+use super::{Instance, Upstream};
+
+/// Counts gateways inside gateways. A script between them hides the loop from the config's own check.
+const DEPTH: &str = "TRUNKLINE_DEPTH";
+const MAX_DEPTH: u32 = 4;
+
+impl Instance {
+    pub(super) async fn connect(&self) -> Result<(Connection, Option<Arc<dyn Credentials>>), RpcError> {
+        let (upstream, around) = (&self.upstream, &self.upstream.around);
+        let (launch, credentials) = around.accounts.prepare(&self.user, &upstream.entry).await?;
+        let secrets = filled_in(&launch, upstream);
+        self.is_personal.store(!secrets.is_empty(), Relaxed);
+        let further = around.setup.taps.as_ref().map(|taps| taps(upstream.name()));
+        let recorder = Arc::new(Recorder { upstream: upstream.clone(), secrets, further });
+        self.recorder.store(Some(recorder.clone()));
+
+        let known = self.listing.load_full().or_else(|| upstream.baseline.load_full());
+        let was_legacy = known
+            .and_then(|listing| Revision::parse(&listing.revision))
+            .is_some_and(|revision| !revision.is_modern());
+        let options = Options {
+            capabilities: self.capabilities.clone(),
+            expect_legacy: was_legacy || matches!(launch, Launch::Url { sse: true, .. }),
+            shared: self.is_shared(),
+            roots: self.client.as_ref().map(|client| client.answerer.clone()),
+            limits: upstream.limits,
+            sealer: around.sealer().clone(),
+            tap: Some(recorder.clone()),
+            ..Options::default()
+        };
+        let dial: Box<dyn Dial> = match launch {
+            Launch::Url { url, headers, .. } => Box::new(Remote {
+                url,
+                headers,
+                credentials: credentials.clone(),
+                ca_file: upstream.entry.settings.ca_file.clone(),
+            }),
+            Launch::Command { .. } => {
+                // A sandbox may have to fetch a package first, which blocks.
+                let (upstream, prepare) = (upstream.clone(), Arc::new(launch));
+                let prepare = move || upstream.command(&prepare);
+                let first = Mutex::new(Some(
+                    tokio::task::spawn_blocking(prepare.clone()).await.map_err(RpcError::internal)?,
+                ));
+                Box::new(Spawn::new(
+                    move || first.lock().take().unwrap_or_else(&prepare),
+                    move |line| recorder.stderr(line),
+                ))
+            }
+        };
+        let at_place = |mut error: RpcError| {
+            if error.message.starts_with("cannot start") && !around.config.load().passthrough {
+                error.message = format!("{} ({})", error.message, upstream.entry.place);
+            }
+            error
+        };
+        Ok((Connection::open(&*dial, options).await.map_err(at_place)?, credentials))
+    }
+}
+
+impl Upstream {
+    fn command(&self, launch: &Launch) -> Result<Prepared, RpcError> {
+        let refuse = |why: &dyn std::fmt::Display| RpcError::fault(Fault::NotSent, why);
+        let Launch::Command { program, args, env, cwd } = launch else {
+            return Err(refuse(&"it is not a command"));
+        };
+        let depth: u32 = std::env::var(DEPTH).ok().and_then(|depth| depth.parse().ok()).unwrap_or(0);
+        if depth >= MAX_DEPTH {
+            return Err(refuse(&format_args!(
+                "gateways are {MAX_DEPTH} deep inside each other: does the config start itself?"
+            )));
+        }
+        let is_ourselves = program == "trunkline";
+        let program: OsString = if is_ourselves {
+            std::env::current_exe().map_err(|error| refuse(&error))?.into()
+        } else {
+            program.into()
+        };
+        let mut command = clean_command(program, [(DEPTH, (depth + 1).to_string())]);
+        if is_ourselves {
+            command.env("TRUNKLINE_HOME", &self.around.setup.home);
+        }
+        command.envs(env.iter().cloned()).args(args).current_dir(cwd);
+        let config = self.around.config.load();
+        let places =
+            Places { base: &config.base, state: &self.around.setup.home, config_files: &config.files };
+        let sandbox =
+            self.entry.settings.sandbox.as_ref().map(|settings| confine(&mut command, settings, places));
+        Ok((command, Box::new(sandbox.transpose().map_err(|error| refuse(&error))?)))
+    }
+}
+
+/// The values of a user that were put into the entry.
+fn filled_in(launch: &Launch, upstream: &Upstream) -> Vec<String> {
+    fn values(launch: &Launch) -> &[(String, String)] {
+        let (Launch::Command { env: pairs, .. } | Launch::Url { headers: pairs, .. }) = launch;
+        pairs
+    }
+    let written = upstream.entry.launch.as_ref().map(values).unwrap_or_default();
+    let own = values(launch).iter().zip(written).filter(|(filled, written)| filled != written);
+    let bare = |filled: &str, written: &str| {
+        let (before, after) = (written.split("${").next()?, written.rsplit('}').next()?);
+        Some(filled.strip_prefix(before)?.strip_suffix(after)?.to_owned())
+    };
+    own.map(|((_, filled), (_, written))| bare(filled, written).unwrap_or(filled.clone()))
+        .filter(|value| !value.is_empty())
+        .collect()
+}

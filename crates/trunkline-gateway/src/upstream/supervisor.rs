@@ -1,0 +1,287 @@
+//! Keeping one copy of a server running: start, watch, restart with backoff, stop.
+
+use std::future::pending;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use tokio::time::{Instant, sleep};
+use trunkline_core::connect::Connection;
+use trunkline_core::{Context, listen};
+use trunkline_identity::needs_sign_in;
+use trunkline_proto::types::Filter;
+use trunkline_proto::{Fault, Notification, RpcError, code};
+
+use super::{Instance, Kind, Listing, State};
+
+const FIRST_BACKOFF: Duration = Duration::from_millis(100);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
+/// After a crash, calls wait for a restart that is this near, and fail at once for a later one.
+const WORTH_WAITING: Duration = Duration::from_secs(2);
+/// A server that has run this long starts its backoff afresh.
+const STABLE_TIME: Duration = Duration::from_secs(10);
+const PROBE_PATIENCE: Duration = Duration::from_secs(5);
+const TICK: Duration = Duration::from_millis(100);
+
+enum Ending {
+    NeverStarted(RpcError),
+    Crashed(RpcError),
+    Idle,
+    Restart,
+}
+
+impl Instance {
+    pub(super) async fn supervise(self: Arc<Self>) {
+        let mut backoff = FIRST_BACKOFF;
+        while let Some(started) = self.unless_dismissed(self.start()).await {
+            let since = Instant::now();
+            let ending = match started {
+                Ok(connection) => {
+                    let ending = self.unless_dismissed(self.watch(&connection)).await;
+                    self.stop(connection, ending.as_ref()).await;
+                    let Some(ending) = ending else { break };
+                    ending
+                }
+                Err(error) => Ending::NeverStarted(error),
+            };
+            backoff = if since.elapsed() > STABLE_TIME { FIRST_BACKOFF } else { backoff };
+            let pause = match ending {
+                Ending::Restart => continue,
+                Ending::Idle => None,
+                Ending::NeverStarted(error) => self.fail(error, true).then_some(backoff),
+                Ending::Crashed(error) => self.fail(error, backoff > WORTH_WAITING).then_some(backoff),
+            };
+            backoff = if pause.is_some() { LONGEST_BACKOFF.min(backoff * 2) } else { FIRST_BACKOFF };
+            let next_try = async {
+                tokio::select! {
+                    () = sleep(pause.unwrap_or_default()), if pause.is_some() => {}
+                    () = self.wanted.notified() => {}
+                    () = self.restart.notified() => {}
+                }
+            };
+            if self.unless_dismissed(next_try).await.is_none() {
+                break;
+            }
+        }
+        self.upstream.forget(&self);
+        self.state.send_replace(State::Gone);
+    }
+
+    /// Runs `work` until the gateway stops, or the client or the config's entry has gone and no call is left.
+    async fn unless_dismissed<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        let unneeded = async {
+            match &self.client {
+                Some(client) => {
+                    _ = client.closed.run_until_cancelled(self.upstream.retired.cancelled()).await
+                }
+                None => self.upstream.retired.cancelled().await,
+            }
+            // The first pause is for calls that chose this copy just before.
+            sleep(TICK).await;
+            while self.calls.load(Relaxed) > 0 {
+                sleep(TICK).await;
+            }
+        };
+        tokio::select! {
+            biased;
+            () = self.upstream.around.stopping.cancelled() => None,
+            () = unneeded => None,
+            outcome = work => Some(outcome),
+        }
+    }
+
+    async fn start(self: &Arc<Self>) -> Result<Connection, RpcError> {
+        let (connection, credentials) = self.connect().await?;
+        let fetched = join_all(Kind::ALL.map(|kind| self.fetch(&connection, kind))).await;
+        let (revision, discovery) = (connection.revision().to_string(), connection.discovery().clone());
+        let mut listing = Listing { revision, discovery, ..Listing::default() };
+        for (kind, (items, outcome)) in Kind::ALL.into_iter().zip(fetched) {
+            match outcome {
+                Err(error) if needs_sign_in(&error) || (kind == Kind::Tools && error.fault.is_some()) => {
+                    return Err(error);
+                }
+                outcome => {
+                    *self.lists[kind as usize].1.lock().await = Instant::now() + outcome.unwrap_or_default()
+                }
+            }
+            *listing.items_mut(kind) = items;
+        }
+        if let Some(credentials) = credentials {
+            self.is_personal.fetch_or(!matches!(credentials.bearer().await, Ok(None)), Relaxed);
+        }
+        self.adopt(listing);
+        self.state.send_replace(State::Running(connection.clone()));
+        Ok(connection)
+    }
+
+    /// Takes the lists of a fresh start. Unless they are one user's own, they stand for everybody's.
+    fn adopt(&self, listing: Listing) {
+        let (upstream, baseline) = (&self.upstream, self.upstream.baseline.load_full());
+        let shown = self.listing.load_full().or(baseline.clone()).unwrap_or_default();
+        let listing = baseline.clone().filter(|same| **same == listing).unwrap_or_else(|| Arc::new(listing));
+        let is_for_anybody = !self.is_personal.load(Relaxed) && !self.capabilities.has(&["roots"]);
+        let is_new_baseline = is_for_anybody && baseline.as_ref() != Some(&listing);
+        self.listing.store(Some(listing.clone()));
+        if is_new_baseline {
+            upstream.baseline.store(Some(listing.clone()));
+            if let Some(Err(error)) = upstream.cache.as_ref().map(|path| listing.write_cache(path)) {
+                upstream.warn(format_args!("its catalogue cannot be cached: {error}"));
+            }
+        }
+        upstream.around.lists_changed();
+        let mut notices: Vec<_> = Kind::ALL
+            .into_iter()
+            .filter(|kind| shown.items(*kind) != listing.items(*kind))
+            .map(Kind::change_notice)
+            .collect();
+        notices.dedup();
+        let sees_it = |cx: &Context| self.serves(cx) || (is_new_baseline && upstream.existing(cx).is_none());
+        notices.into_iter().for_each(|notice| {
+            upstream.around.publish(Some(upstream.name()), &Notification::bare(notice), sees_it)
+        });
+    }
+
+    async fn watch(self: &Arc<Self>, connection: &Connection) -> Ending {
+        tokio::select! {
+            cause = connection.closed() => Ending::Crashed(cause),
+            () = self.restart.notified() => Ending::Restart,
+            () = self.fall_idle() => Ending::Idle,
+            () = self.fall_silent(connection) => Ending::Crashed(RpcError::fault(Fault::Lost, "it has stopped answering")),
+            never = self.follow_lists(connection) => never,
+            never = self.follow_roots(connection) => never,
+        }
+    }
+
+    async fn stop(&self, connection: Connection, ending: Option<&Ending>) {
+        if matches!(ending, Some(Ending::Crashed(_))) {
+            self.state.send_replace(State::Starting);
+            // What is left of its process group may take seconds to stop, and the restart need not wait.
+            self.upstream.around.supervisors.spawn(async move { connection.close().await });
+        } else {
+            connection.close().await;
+        }
+    }
+
+    /// Says whether to try again by ourselves. A missing sign-in waits for its user.
+    fn fail(&self, error: RpcError, refuse_calls: bool) -> bool {
+        let is_users_matter = needs_sign_in(&error);
+        let mut error = self.explain(error);
+        if is_users_matter {
+            self.is_personal.store(true, Relaxed);
+        } else {
+            error.fault = Some(Fault::NotSent);
+            let earlier = self.upstream.last_error.lock().replace(error.message.clone());
+            self.upstream.log.add(format!("[trunkline] {error}"));
+            if self.upstream.around.setup.eager && earlier.as_ref() != Some(&error.message) {
+                tracing::warn!("{error}");
+            }
+        }
+        if refuse_calls || is_users_matter {
+            let was_asked_to_sign_in = self.needs_sign_in();
+            self.state.send_replace(State::Failed(Arc::new(error), Instant::now()));
+            if is_users_matter && !was_asked_to_sign_in {
+                self.upstream.around.lists_changed();
+            }
+        }
+        !is_users_matter
+    }
+
+    async fn fall_idle(&self) {
+        let Some(patience) = self.upstream.entry.settings.idle_seconds.map(Duration::from_secs) else {
+            return pending().await;
+        };
+        let mut last_used = Instant::now();
+        loop {
+            sleep((patience / 10).max(TICK)).await;
+            // Decided under the state's lock, which a lease is taken under too.
+            let stopped = self.state.send_if_modified(|state| {
+                if self.used.swap(false, Relaxed)
+                    || self.calls.load(Relaxed) + self.watchers.load(Relaxed) > 0
+                {
+                    last_used = Instant::now();
+                }
+                let is_idle = last_used.elapsed() >= patience.max(TICK);
+                if is_idle {
+                    *state = State::Idle;
+                }
+                is_idle
+            });
+            if stopped {
+                return;
+            }
+        }
+    }
+
+    /// A timeout may be one slow tool, or a server that hangs. A probe tells them apart.
+    async fn fall_silent(&self, connection: &Connection) {
+        loop {
+            self.suspect.notified().await;
+            if !connection
+                .is_responsive(PROBE_PATIENCE.min(self.upstream.limits.call_timeout.max(TICK * 10)))
+                .await
+            {
+                return;
+            }
+        }
+    }
+
+    async fn follow_lists(self: &Arc<Self>, connection: &Connection) -> Ending {
+        let is_legacy = !connection.revision().is_modern();
+        let announces =
+            Kind::ALL.iter().any(|kind| connection.capabilities().has(&[kind.capability(), "listChanged"]));
+        if !is_legacy && !announces {
+            return pending().await;
+        }
+        let mut pause = FIRST_BACKOFF;
+        loop {
+            let cx = Context::new(self.user.clone());
+            let (_stop_listening, instance, refreshed) =
+                (cx.cancel.clone().drop_guard(), self.clone(), connection.clone());
+            let filter = Filter { unrelated: is_legacy, ..Filter::lists() };
+            match listen(Arc::new(connection.clone()), &filter, cx, move |notice| {
+                instance.notified(&notice, &refreshed)
+            })
+            .await
+            {
+                Ok((_, listening)) => {
+                    // Changes may have passed unheard while the last stream was down.
+                    if std::mem::replace(&mut pause, FIRST_BACKOFF) > FIRST_BACKOFF {
+                        Kind::ALL.into_iter().for_each(|kind| self.mark_changed(kind, connection));
+                    }
+                    let _ = listening.await;
+                }
+                Err(error) if error.code == code::METHOD_NOT_FOUND => break,
+                Err(_) => {}
+            }
+            pause = LONGEST_BACKOFF.min(pause * 4);
+            sleep(pause).await;
+        }
+        pending().await
+    }
+
+    fn notified(self: &Arc<Self>, notice: &Notification, connection: &Connection) {
+        let changed: Vec<_> =
+            Kind::ALL.into_iter().filter(|kind| kind.change_notice() == notice.method).collect();
+        if changed.is_empty() {
+            self.tell_callers(notice);
+        }
+        changed.into_iter().for_each(|kind| self.mark_changed(kind, connection));
+    }
+
+    /// A flood of notices costs one fetch at a time, and one more after it.
+    fn mark_changed(self: &Arc<Self>, kind: Kind, connection: &Connection) {
+        if !self.lists[kind as usize].0.swap(true, Relaxed) {
+            let (instance, connection) = (self.clone(), connection.clone());
+            tokio::spawn(async move { instance.refresh(&connection, kind).await });
+        }
+    }
+
+    async fn follow_roots(&self, connection: &Connection) -> Ending {
+        let Some(client) = &self.client else { return pending().await };
+        loop {
+            client.roots_changed.notified().await;
+            connection.roots_changed().await;
+        }
+    }
+}
