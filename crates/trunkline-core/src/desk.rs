@@ -2,15 +2,17 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
-use trunkline_proto::{Json, Notification, Object, Reply, Request, RpcError};
+use trunkline_proto::{Fault, Json, Notification, Object, Reply, Request, RpcError};
 
-use crate::{Answerer, BoxFuture, Sink, random_id};
+use crate::{Answerer, BoxFuture, CancellationToken, Sink, random_id};
 
 /// Holds a server's questions until a caller comes by with answers.
 #[derive(Default)]
 pub struct Desk {
     open: Mutex<Vec<(String, Json, oneshot::Sender<Object>)>>,
     asked: Notify,
+    /// Nobody will come by any more.
+    closed: CancellationToken,
     /// The sink of the round in progress.
     sink: Mutex<Option<Arc<dyn Sink>>>,
 }
@@ -25,8 +27,8 @@ impl Desk {
         *self.sink.lock() = sink;
     }
 
-    pub(crate) fn clear(&self) {
-        self.open.lock().clear();
+    pub(crate) fn close(&self) {
+        self.closed.cancel();
     }
 
     /// The questions that the server still waits on.
@@ -58,7 +60,12 @@ impl Answerer for Desk {
         self.open.lock().push((random_id(), question.to_json(), sender));
         self.asked.notify_one();
         Box::pin(async {
-            answer.await.map_err(|_| RpcError::internal("the client did not come back with an answer"))
+            let gone = || RpcError::fault(Fault::Lost, "the client did not come back with an answer");
+            tokio::select! {
+                biased;
+                answer = answer => answer.map_err(|_| gone()),
+                () = self.closed.cancelled() => Err(gone()),
+            }
         })
     }
 }

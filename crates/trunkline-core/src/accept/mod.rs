@@ -50,6 +50,11 @@ pub trait Outlet: Send + Sync + 'static {
         true
     }
 
+    /// Whether it takes nothing more, as a call's stream after its reply.
+    fn is_finished(&self) -> bool {
+        false
+    }
+
     /// Waits until the client has caught up.
     fn ready(&self) -> BoxFuture<'_, ()>;
 }

@@ -63,6 +63,9 @@ impl Drop for Withdraw<'_> {
 
 impl Session {
     async fn ask(&self, outlet: &dyn Outlet, question: Request) -> Reply {
+        if outlet.is_finished() {
+            return Err(client_gone());
+        }
         let limits = &self.host.limits;
         let revision = self.revision().filter(|revision| !Revision::is_modern(*revision));
         let revision =

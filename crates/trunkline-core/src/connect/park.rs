@@ -24,7 +24,7 @@ struct Parked {
 
 impl Drop for Parked {
     fn drop(&mut self) {
-        self.desk.clear();
+        self.desk.close();
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 use trunkline_proto::{
-    Json, Message, Method, Object, Reply, Request, Revision, RpcError, code, keys, translate,
+    Fault, Json, Message, Method, Object, Reply, Request, Revision, RpcError, code, keys, translate,
 };
 
 use super::inbox::Waiter;
@@ -44,15 +44,21 @@ impl Inbox {
         open.by_id.insert(id.clone(), withdrawn.clone());
         drop(open);
         // Chosen now, while the order of the server's questions is still known.
-        let caller = self.choose_caller(&question, related);
+        let mut caller = self.choose_caller(&question, related);
         let inbox = self.clone();
         tokio::spawn(async move {
-            let call = caller.as_ref().ok().map(|(call, _)| *call);
-            let answer = withdrawn.run_until_cancelled(inbox.answer(question, caller)).await;
-            if let Some(waiter) = inbox.calls.lock().waiting.get_mut(&call.unwrap_or_default()) {
-                waiter.open_questions -= 1;
-                waiter.last_heard = Instant::now();
-            }
+            let answer = loop {
+                let call = caller.as_ref().ok().map(|(call, _)| *call);
+                let answer = withdrawn.run_until_cancelled(inbox.answer(question.clone(), caller)).await;
+                let call_has_ended = call.is_some_and(|call| !inbox.question_closed(call));
+                // A wrong guess at whose question it was must not fail the call that it does belong to.
+                match answer {
+                    Some(Err(error)) if call_has_ended && error.fault == Some(Fault::Lost) => {
+                        caller = inbox.choose_caller(&question, related)
+                    }
+                    answer => break answer,
+                }
+            };
             if let (Some(answer), Some(transport)) =
                 (answer, inbox.transport.get().and_then(|weak| weak.upgrade()))
             {
@@ -64,6 +70,15 @@ impl Inbox {
             }
             inbox.questions.lock().by_id.remove(&id);
         });
+    }
+
+    /// Says whether the call is still waiting.
+    fn question_closed(&self, call: u64) -> bool {
+        let mut calls = self.calls.lock();
+        let Some(waiter) = calls.waiting.get_mut(&call) else { return false };
+        waiter.open_questions -= 1;
+        waiter.last_heard = Instant::now();
+        true
     }
 
     async fn answer(&self, question: Request, caller: Result<(u64, Arc<dyn Answerer>), RpcError>) -> Reply {

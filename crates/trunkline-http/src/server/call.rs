@@ -83,7 +83,7 @@ impl Call {
         let first = first.await;
         let failed = matches!(first, Some(Some(Answer::One(Message::Reply(_, Err(_))))));
         let mut response = match first {
-            Some(Some(answer)) if self.feed.is_empty() || !visit.takes_streams() => match answer {
+            Some(Some(answer)) if self.feed.finish_if_empty() || !visit.takes_streams() => match answer {
                 Answer::One(Message::Reply(id, Err(error))) => body::refusal(id, error),
                 answer => {
                     let mut text = Vec::new();

@@ -63,6 +63,13 @@ impl Feed {
         self.state.lock().events.is_empty()
     }
 
+    /// Says whether the reply can go out by itself, with no stream.
+    pub fn finish_if_empty(&self) -> bool {
+        let mut state = self.state.lock();
+        state.finished = state.events.is_empty();
+        state.finished
+    }
+
     pub fn number(&self) -> Option<u64> {
         self.resumable.map(|(number, _)| number)
     }
@@ -71,10 +78,6 @@ impl Feed {
         let mut state = self.state.lock();
         state.finished = true;
         self.changed(&mut state);
-    }
-
-    pub fn is_finished(&self) -> bool {
-        self.state.lock().finished
     }
 
     /// Whether a call's reply will never reach a reader that resumes after position `after`.
@@ -166,6 +169,10 @@ impl Outlet for Feed {
             state.events.push_back(event);
         }
         self.changed(&mut state);
+    }
+
+    fn is_finished(&self) -> bool {
+        self.state.lock().finished
     }
 
     fn is_open(&self) -> bool {

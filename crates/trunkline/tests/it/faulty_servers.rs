@@ -11,7 +11,7 @@ use trunkline_core::connect::{Connection, Options, over_stream};
 
 use crate::lines::*;
 use crate::server::fixture;
-use crate::way::{answering, refused, said};
+use crate::way::{answering, refused, said, soon};
 
 /// Connects while `opening` plays the server.
 async fn connect(
@@ -208,6 +208,20 @@ async fn a_refused_resource_does_not_cost_a_listener_the_others() {
     });
     assert_eq!(notices.unwrap().agreed, Filter::resources(["x:here"]));
     assert_eq!(server.expect("resources/unsubscribe").await["params"]["uri"], "x:here");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_question_outlives_the_call_that_it_was_wrongly_given_to() {
+    let (connection, mut server) = legacy_connection().await;
+    let mut cx = Context::default();
+    cx.capabilities = Object::of(&json!({ "sampling": {} })).into();
+    let call =
+        || connection.call(Request::new(Method::CallTool, Object::new().with("name", "t")), cx.clone());
+    let (quick, asking, ()) = tokio::join!(biased; call(), soon(call()), async {
+        let (quick, _) = (server.next().await, server.next().await);
+        server.write(format!("{}\n{}\n", request(1, "sampling/createMessage", json!({})), reply(&quick, json!({})))).await;
+    });
+    assert_eq!((quick.unwrap(), asking.unwrap().get_object("inputRequests").len()), (Object::complete(), 1));
 }
 
 #[tokio::test(start_paused = true)]
