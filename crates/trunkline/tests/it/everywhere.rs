@@ -9,7 +9,7 @@ use crate::web::{Relay, Web, serve_axum};
 
 test_each_check!(everywhere);
 
-async fn everywhere(check: impl AsyncFn(&Way)) {
+async fn everywhere(name: &str, check: impl AsyncFn(&Way)) {
     let server = fixture();
     let attach = move |builder: trunkline::ClientBuilder| {
         Box::pin(std::future::ready(Ok(builder.attach(server.clone())))) as _
@@ -17,7 +17,7 @@ async fn everywhere(check: impl AsyncFn(&Way)) {
     soon(check(&Way { oldest: Revision::LATEST, connect: Box::new(attach) })).await;
 
     let try_on = async |target: String, revision| {
-        println!("{revision} to {target}");
+        println!("{name}: {revision} to {target}");
         soon(check(&Way::to(target, revision, revision))).await;
     };
     for revision in Revision::ALL {
