@@ -11,12 +11,13 @@ pub async fn elicit(question: Elicitation) -> trunkline::Result<ElicitResult> {
     static TERMINAL: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
     let asking = tokio::task::spawn_blocking(move || {
         let _turn = TERMINAL.lock();
-        ask(&question).unwrap_or(ElicitResult { action: Action::Cancel, content: None })
+        ask(&question, read).unwrap_or(ElicitResult { action: Action::Cancel, content: None })
     });
     Ok(asking.await?)
 }
 
-fn ask(question: &Elicitation) -> Option<ElicitResult> {
+/// Asks on standard error. `read` shows a label and gives the answer, or `None` to cancel.
+pub fn ask(question: &Elicitation, read: impl Fn(&str) -> Option<String>) -> Option<ElicitResult> {
     let (message, schema) = match question {
         Elicitation::Form { message, requested_schema } => (message.clone(), requested_schema),
         Elicitation::Url { message, url } => (

@@ -165,6 +165,13 @@ impl Gateway {
         .await
     }
 
+    /// What each server is known to offer by itself, without starting anything.
+    pub fn known_listings(&self) -> Vec<(String, Arc<Listing>)> {
+        let (plan, cx) = (self.plan(), Context::default());
+        let upstreams = plan.upstreams.iter();
+        upstreams.filter_map(|upstream| Some((upstream.name().to_owned(), upstream.listing(&cx)?))).collect()
+    }
+
     /// The tools, prompts and resources that are known without starting anything, as the layers see them.
     pub fn targets(&self) -> Vec<Target> {
         self.plan().catalogue(&self.inner.around, self.profile.as_ref(), &Context::default()).targets()

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressStyle};
 use parking_lot::Mutex;
 use trunkline::Client;
-use trunkline_gateway::printable;
+use trunkline_gateway::{Gateway, printable};
 use trunkline_proto::types::{Content, Level, ProgressReport, ToolResult};
 use trunkline_proto::{Json, Method, Object, Request, code};
 
@@ -19,14 +19,8 @@ use crate::terminal;
 pub struct Args {
     #[command(flatten)]
     target: Target,
-    /// The tool's name, as `list` shows it
-    tool: String,
-    /// Arguments, each typed as the tool's schema says
-    #[arg(value_name = "KEY=VALUE")]
-    pairs: Vec<String>,
-    /// Arguments as a JSON object
-    #[arg(long, value_name = "JSON")]
-    args: Option<String>,
+    #[command(flatten)]
+    call: Call,
     /// Write the result's text or decoded binary to a file, as it arrives
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
@@ -35,38 +29,57 @@ pub struct Args {
     json: bool,
 }
 
+/// A tool and its arguments.
+#[derive(clap::Args)]
+pub struct Call {
+    /// The tool's name, as `list` shows it
+    pub tool: String,
+    /// Arguments, each typed as the tool's schema says
+    #[arg(value_name = "KEY=VALUE")]
+    pairs: Vec<String>,
+    /// Arguments as a JSON object
+    #[arg(long, value_name = "JSON")]
+    args: Option<String>,
+}
+
+impl Call {
+    /// The arguments in `--args`, which can be checked before any server starts.
+    pub fn given(&self) -> Result<Object> {
+        let given = self.args.as_deref().map(|text| Json::parse(text).and_then(|json| Object::parse(&json)));
+        let wrong = |fault| usage(format_args!("--args is not a JSON object: {fault}"));
+        Ok(given.transpose().map_err(wrong)?.unwrap_or_default())
+    }
+
+    /// The request, with the `KEY=VALUE` arguments added to `given`.
+    pub async fn request(&self, given: Object, gateway: &Gateway) -> Result<Request> {
+        let definition = match gateway.find_tool(&self.tool).await {
+            Err(unknown) if unknown.code == code::INVALID_PARAMS => {
+                return Err(usage(format_args!("{unknown}. See `trunkline list`")));
+            }
+            found => found?,
+        };
+        let schema = definition.and_then(|tool| tool.at(&["inputSchema"])).unwrap_or(Json::NULL);
+        let arguments = add_pairs(given, &self.pairs, &schema)?;
+        let params = Object::new().with("name", self.tool.as_str()).with("arguments", arguments);
+        Ok(Request::new(Method::CallTool, params))
+    }
+}
+
 impl Args {
     pub async fn run(self) -> Result<()> {
-        let given = self
-            .args
-            .as_deref()
-            .map(|text| Json::parse(text).and_then(|json| Object::parse(&json)))
-            .transpose();
-        let given = given
-            .map_err(|fault| usage(format_args!("--args is not a JSON object: {fault}")))?
-            .unwrap_or_default();
+        let given = self.call.given()?;
         let output =
             self.output.clone().map(Output::open).transpose()?.map(|output| Arc::new(Mutex::new(output)));
         self.target
             .with_client(
                 |_| {},
                 async |gateway, mut client| {
-                    let definition = match gateway.find_tool(&self.tool).await {
-                        Err(unknown) if unknown.code == code::INVALID_PARAMS => {
-                            return Err(usage(format_args!("{unknown}. See `trunkline list`")));
-                        }
-                        found => found?,
-                    };
-                    let schema = definition.and_then(|tool| tool.at(&["inputSchema"])).unwrap_or(Json::NULL);
-                    let params = Object::new()
-                        .with("name", self.tool.as_str())
-                        .with("arguments", add_pairs(given, &self.pairs, &schema)?);
+                    let request = self.call.request(given, gateway).await?;
                     if let Some(output) = output.clone() {
                         client = client.on_chunk(move |chunk| output.lock().stream(&chunk));
                     }
                     let bar = ProgressBar::no_length();
-                    let reply =
-                        reporting(&client, &bar).request(Request::new(Method::CallTool, params)).await;
+                    let reply = reporting(&client, &bar).request(request).await;
                     bar.finish_and_clear();
                     self.show(reply?, output.as_deref())
                 },

@@ -80,7 +80,7 @@ async fn ask(gateway: &Client, method: &str, params: Object) -> Result<Object> {
     Ok(gateway.request(Request::new(Method::from(method), params)).await?)
 }
 
-async fn running() -> Result<Vec<(Client, Status)>> {
+pub async fn running() -> Result<Vec<(Client, Status)>> {
     let mut gateways = Vec::new();
     #[cfg(unix)]
     for connection in trunkline_gateway::local::running_gateways(&trunkline_config::home()?).await? {

@@ -1,4 +1,4 @@
-mod listen;
+pub mod listen;
 #[cfg(unix)]
 mod shared;
 

@@ -203,7 +203,7 @@ impl Gateway {
         match (look(), slots.first(), failure) {
             (Some(route), ..) => Ok(route),
             // The server itself knows best what it has.
-            (_, Some(slot), _) if plan.config.passthrough => {
+            (_, Some(slot), _) if plan.config.passthrough && !(needs_sign_in && name == "sign_in") => {
                 Ok(Arc::new(Route::unlisted(slot, kind, name, name)))
             }
             (_, Some(slot), _) if needs_sign_in => {

@@ -15,6 +15,7 @@ use trunkline_sandbox::{Places, confine};
 
 use super::log::Recorder;
 use super::{Instance, Upstream};
+use crate::lock::Lock;
 
 /// Counts gateways inside gateways. A script between them hides the loop from the config's own check.
 const DEPTH: &str = "TRUNKLINE_DEPTH";
@@ -98,8 +99,9 @@ impl Upstream {
         }
         command.envs(env.iter().cloned()).args(args).current_dir(cwd);
         let config = self.around.config.load();
+        let files: Vec<_> = config.files.iter().cloned().chain(Lock::path(&config)).collect();
         let places =
-            Places { base: &config.base, state: &self.around.setup.home, config_files: &config.files };
+            Places { base: &config.base, state: &self.around.setup.home, config_files: &files };
         let sandbox =
             self.entry.settings.sandbox.as_ref().map(|settings| confine(&mut command, settings, places));
         Ok((command, Box::new(sandbox.transpose().map_err(|error| refuse(&error))?)))
