@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::{Json, Object};
+use crate::{Json, MessageLimits, Object, depth};
 
 /// How many references and branches are followed in looking for a type.
 const MAX_STEPS: usize = 256;
@@ -55,10 +55,10 @@ pub fn from_text(schema: &Value, argument: &str, text: &str) -> Result<Json, Str
             _ => *kind == "null" && value.is_null(),
         })
     };
-    match Json::parse(text) {
+    match spelled(text) {
         _ if types.contains(&"string") => Ok(text.into()),
-        Ok(value) if types.is_empty() || fits(&value) => Ok(value),
-        Err(_) if types.is_empty() => Ok(text.into()),
+        Some(value) if types.is_empty() || fits(&value) => Ok(value),
+        None if types.is_empty() => Ok(text.into()),
         _ => Err(format!("`{argument}` must be of type {}, and {text:?} is not", types.join(" or "))),
     }
 }
@@ -66,7 +66,7 @@ pub fn from_text(schema: &Value, argument: &str, text: &str) -> Result<Json, Str
 /// Models often send an object or an array as a string of JSON. Where the schema allows no string,
 /// this parses such arguments, once. It gives `None` if there are none.
 pub fn unquote(schema: &Value, arguments: &Json) -> Option<Json> {
-    let parse = |text: &str| Json::parse(text).ok().filter(|value| value.is_object() || value.is_array());
+    let parse = |text: &str| spelled(text).filter(|value| value.is_object() || value.is_array());
     let whole = arguments.as_str().and_then(|text| parse(&text));
     let mut changed = whole.is_some();
     let members = whole.as_ref().unwrap_or(arguments).to_object()?.into_iter().map(|(name, value)| {
@@ -80,4 +80,10 @@ pub fn unquote(schema: &Value, arguments: &Json) -> Option<Json> {
     });
     let unquoted = members.collect::<Object>();
     changed.then(|| unquoted.to_json())
+}
+
+/// The JSON that `text` spells. Inside a string it has passed no check of its depth yet.
+fn spelled(text: &str) -> Option<Json> {
+    let is_too_deep = depth::exceeds(text.as_bytes(), MessageLimits::default().max_depth);
+    if is_too_deep { None } else { Json::parse(text).ok() }
 }

@@ -50,3 +50,10 @@ fn quoted_structures_are_parsed_once_where_no_string_is_allowed() {
         assert_eq!(unquote(&schema(), &given.into()).map(|json| json.to_value()), meant);
     }
 }
+
+#[test]
+fn quoting_is_no_way_round_the_depth_limit() {
+    let deep = format!("{}1{}", r#"{"a":"#.repeat(129), "}".repeat(129));
+    assert_eq!(unquote(&schema(), &json!({ "filter": deep }).into()), None);
+    assert!(from_text(&schema(), "filter", &deep).is_err());
+}

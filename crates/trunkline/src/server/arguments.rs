@@ -79,7 +79,14 @@ impl Checker {
 
     /// Decodes arguments that can only be strings on the wire: a prompt's, or a URI's variables.
     pub fn decode_texts<A: DeserializeOwned>(&self, given: Option<&Json>) -> Result<A, String> {
-        let typed = given.and_then(Json::to_object).into_iter().flatten().map(|(name, value)| {
+        let given = given.and_then(Json::to_object).unwrap_or_default();
+        // A client with a form sends the fields that were left alone as empty strings.
+        let filled = given.clone().into_iter().filter(|(_, value)| value.text() != "\"\"").collect();
+        self.decode_as_typed(given).or_else(|fault| self.decode_as_typed(filled).map_err(|_| fault))
+    }
+
+    fn decode_as_typed<A: DeserializeOwned>(&self, texts: Object) -> Result<A, String> {
+        let typed = texts.into_iter().map(|(name, value)| {
             let typed =
                 value.as_str().map(|text| arguments::from_text(&self.schema, &name, &text)).transpose()?;
             Ok((name, typed.unwrap_or(value)))

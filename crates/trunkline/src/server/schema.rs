@@ -22,6 +22,7 @@ pub(super) fn advertised(mut schema: Schema) -> Value {
     RecursiveTransform(hide_optional_nulls).transform(&mut schema);
     RecursiveTransform(split_types).transform(&mut schema);
     schema.remove("description");
+    schema.ensure_object().entry("type").or_insert(json!("object"));
     schema.ensure_object().entry("properties").or_insert(json!({}));
     schema.to_value()
 }

@@ -232,3 +232,16 @@ async fn a_layer_hides_and_refuses_by_user() {
     assert!(guest.complete("brew", "tea", "").await.is_err());
     assert_eq!(guest.listen(Filter::resources(["blob://logo"])).await.unwrap().agreed, Filter::default());
 }
+
+#[tokio::test]
+async fn a_prompts_optional_argument_may_be_left_empty() {
+    let prompt = Client::new(fixture()).prompt("brew", json!({ "tea": "green", "cups": "" })).await.unwrap();
+    assert_eq!(prompt.messages, [PromptMessage::user("Brew 1 of Green.")]);
+}
+
+#[tokio::test]
+async fn a_tool_that_takes_anything_still_takes_an_object() {
+    let any = ToolDef::new("any", |_: serde_json::Value, _| async {});
+    let listed = Client::new(Server::new("s").tool(any)).tools().await.unwrap();
+    assert_eq!(listed[0].input_schema, json!({ "type": "object", "properties": {} }));
+}
