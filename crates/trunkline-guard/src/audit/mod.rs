@@ -1,0 +1,34 @@
+//! The audit log.
+//!
+//! Records are lines of JSON. Those that wait together are committed as one row of `audit`, a batch,
+//! whose hash covers the one before. The indexes are built by queries, never by calls.
+
+mod chain;
+mod index;
+mod query;
+mod record;
+mod writer;
+
+use trunkline_store::Component;
+
+pub use self::chain::Verification;
+pub(crate) use self::chain::{prune, verify};
+pub(crate) use self::query::query;
+pub use self::query::{AuditPage, AuditQuery};
+pub use self::record::{AuditEntry, Outcome};
+pub(crate) use self::record::{End, Start};
+pub(crate) use self::writer::{Audit, Recorded};
+
+/// An outcome is looked for in this many batches after its start's. `audit_late` names any later one.
+const NEAR: i64 = 8;
+
+const TABLES: Component = Component {
+    name: "audit",
+    migrations: &["
+        CREATE TABLE audit (id INTEGER PRIMARY KEY, time BIGINT NOT NULL, hash TEXT NOT NULL, records TEXT NOT NULL);
+        CREATE TABLE audit_late (started BIGINT, ended BIGINT, PRIMARY KEY (started, ended)) WITHOUT ROWID;
+        CREATE TABLE audit_terms (term TEXT, batch BIGINT, PRIMARY KEY (term, batch)) WITHOUT ROWID;
+        CREATE TABLE audit_minutes (minute INTEGER PRIMARY KEY, first BIGINT NOT NULL, last BIGINT NOT NULL);
+        CREATE TABLE audit_indexed (through BIGINT NOT NULL);
+        INSERT INTO audit_indexed VALUES (0);"],
+};

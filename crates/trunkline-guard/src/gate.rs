@@ -1,0 +1,210 @@
+//! The layer that every call passes: block, rules, limits and approval, and then the audit log.
+//!
+//! They are one layer because the start record names the rule and the approver, and must be committed
+//! after those are known and before the call goes on.
+
+use std::collections::HashMap;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Instant;
+
+use trunkline_config::settings::{Action, RateSettings, Settings};
+use trunkline_core::{BoxFuture, Context, Layer, Next, Target, TargetKind, User};
+use trunkline_proto::{Object, Reply, Request, RpcError, code};
+use trunkline_store::now_ms;
+
+use crate::Shared;
+use crate::approval::{Answer, Approval, Ask};
+use crate::audit::{End, Outcome, Recorded, Start};
+use crate::mask::Masker;
+use crate::rules::{Rules, Verdict, arguments_of};
+use crate::throttle::{self, Limit, Scope, Slot};
+
+/// What the audit log gives as the rule when a block has decided.
+const BLOCK: &str = "block";
+
+pub struct Gate {
+    pub shared: Arc<Shared>,
+    pub rules: Rules,
+    pub settings: Settings,
+    /// By server: the limit on each user, and on all together.
+    pub server_rates: HashMap<String, [RateSettings; 2]>,
+    pub masker: Masker,
+    pub is_audited: bool,
+    pub has_undo: bool,
+}
+
+/// What has been decided about a call so far.
+#[derive(Default)]
+struct Passage<'a> {
+    rule: Option<&'a str>,
+    approval: Option<Approval>,
+    _slot: Option<Slot<'a>>,
+}
+
+impl Gate {
+    fn limits(&self, user: &User, target: &Target) -> Vec<Limit<'_>> {
+        let [each, all] =
+            self.server_rates.get(&target.server).map_or([None; 2], |rates| rates.each_ref().map(Some));
+        let scoped = [(Some(&self.settings.per_user), true, false), (each, true, true), (all, false, true)];
+        let limit = |(settings, by_user, by_server): (Option<_>, bool, bool)| {
+            let settings = settings.filter(|settings: &&RateSettings| throttle::is_set(settings))?;
+            Some((
+                Scope {
+                    user: by_user.then(|| user.name.clone()),
+                    server: by_server.then(|| target.server.clone()),
+                },
+                settings,
+            ))
+        };
+        scoped.into_iter().filter_map(limit).collect()
+    }
+
+    /// Lets the call in, refuses it, or gives the result that asks the caller first.
+    async fn admit<'a>(
+        &'a self,
+        request: &mut Request,
+        cx: &Context,
+        target: &Target,
+        limits: &'a [Limit<'a>],
+        passage: &mut Passage<'a>,
+    ) -> Result<Option<Object>, RpcError> {
+        let Shared { approvals, blocks, throttle, .. } = &*self.shared;
+        blocks.check(&cx.user, target).inspect_err(|_| passage.rule = Some(BLOCK))?;
+        let verdict = self.rules.decide(&cx.user, target, request);
+        passage.rule = verdict.rule.map(|rule| rule.label.as_str());
+        if verdict.action == Action::Deny {
+            return Err(denial(&verdict, target));
+        }
+        if !limits.is_empty() {
+            throttle.spend(limits, Instant::now())?;
+        }
+        if let Some(rule) = verdict.rule.filter(|_| verdict.action == Action::Ask) {
+            let ask = Ask { rule, target, cx, settings: &self.settings.approval };
+            let answer = Box::pin(approvals.obtain(ask, request)).await;
+            blocks.check(&cx.user, target).inspect_err(|_| passage.rule = Some(BLOCK))?;
+            match answer? {
+                Answer::Asked(result) => return Ok(Some(result)),
+                Answer::Approved(approval) => passage.approval = Some(approval),
+            }
+        }
+        if !limits.is_empty() {
+            passage._slot = Some(throttle.enter(limits, Instant::now())?);
+        }
+        Ok(None)
+    }
+
+    async fn pass(&self, mut request: Request, cx: Context, next: Next<'_>) -> Reply {
+        let (target, began, time) = (next.target, Instant::now(), now_ms());
+        let limits = self.limits(&cx.user, target);
+        let mut passage = Passage::default();
+        let early = self.admit(&mut request, &cx, target, &limits, &mut passage).await.transpose();
+
+        let recording = self.is_audited.then(|| {
+            let start = Start {
+                time,
+                user: &cx.user,
+                client: cx.client_info.as_ref(),
+                kind: kind_name(target.kind),
+                server: &target.server,
+                name: &target.name,
+                rule: passage.rule,
+                approved_by: passage.approval.as_ref().map(|approval| approval.by.as_str()),
+                arguments: &arguments_of(&request, target),
+                max_argument_bytes: self.settings.audit.max_argument_bytes,
+                masker: &self.masker,
+            };
+            match &early {
+                Some(reply) => self.ending(reply, refusal_outcome(reply), began, |end| {
+                    self.shared.audit.start(&start, Some(end))
+                }),
+                None => self.shared.audit.start(&start, None),
+            }
+        });
+        let recorded = match recording {
+            Some(recording) => Some(recording.await),
+            None => None,
+        };
+        if let Some(reply) = early {
+            return reply;
+        }
+        let recorded = recorded.transpose()?;
+
+        let mut reply = match recorded.as_ref().filter(|_| self.has_undo).map(Recorded::id) {
+            _ if cx.cancel.is_cancelled() => Err(RpcError::cancelled()),
+            Some(id) => {
+                Box::pin(trunkline_undo::with_call_id(id, async { next.call(request, cx).await })).await
+            }
+            None => next.call(request, cx).await,
+        };
+        if let Some(call) = recorded {
+            self.ending(&reply, Outcome::of(&reply), began, |end| self.shared.audit.end(call, end));
+        }
+        if let (Some(approval), Ok(result)) = (passage.approval, &mut reply) {
+            self.shared.approvals.carry(approval, self.settings.limits.state_seconds, result);
+        }
+        reply
+    }
+
+    fn ending<T>(
+        &self,
+        reply: &Reply,
+        outcome: Outcome,
+        began: Instant,
+        record: impl FnOnce(&End) -> T,
+    ) -> T {
+        let detail = reply.as_ref().err().map(|error| self.masker.text(&error.message));
+        record(&End { outcome, micros: began.elapsed().as_micros() as u64, detail: detail.as_deref() })
+    }
+}
+
+impl Layer for Gate {
+    /// A block cancels the call, at whatever stage it is.
+    fn call<'a>(&'a self, request: Request, mut cx: Context, next: Next<'a>) -> BoxFuture<'a, Reply> {
+        Box::pin(async move {
+            let (user, stop) = (cx.user.clone(), cx.cancel.child_token());
+            cx.cancel = stop.clone();
+            let mut call = pin!(self.pass(request, cx, next));
+            tokio::select! {
+                biased;
+                refusal = self.shared.blocks.stopped(&user, next.target) => {
+                    stop.cancel();
+                    call.await.map_err(|_| refusal)
+                }
+                reply = &mut call => reply,
+            }
+        })
+    }
+
+    fn offers(&self, user: &User, target: &Target) -> bool {
+        self.rules.offers(user, target)
+    }
+}
+
+fn denial(verdict: &Verdict, target: &Target) -> RpcError {
+    let why = match (&verdict.failure, verdict.rule.and_then(|rule| rule.settings.reason.as_ref())) {
+        (Some(failure), _) => format!(", whose condition could not be evaluated: {failure}"),
+        (None, Some(reason)) => format!(": {reason}"),
+        (None, None) => String::new(),
+    };
+    let label = verdict.rule.map_or("", |rule| &rule.label);
+    RpcError::denied(format_args!("{} is denied by rule {label}{why}", target.name))
+}
+
+/// The outcome of a call that did not get past the gate.
+fn refusal_outcome(reply: &Reply) -> Outcome {
+    match (reply, Outcome::of(reply)) {
+        (Err(error), _) if error.code == code::BUSY => Outcome::Limited,
+        (_, Outcome::Error) => Outcome::Denied,
+        (_, outcome) => outcome,
+    }
+}
+
+fn kind_name(kind: TargetKind) -> &'static str {
+    match kind {
+        TargetKind::Tool => "tool",
+        TargetKind::Prompt => "prompt",
+        TargetKind::Resource => "resource",
+        TargetKind::Extension => "method",
+    }
+}

@@ -1,0 +1,106 @@
+//! The part of a rule that depends on the target alone.
+
+use percent_encoding::percent_decode_str;
+use trunkline_config::settings::{Action, Patterns, Rule};
+use trunkline_core::{Target, TargetKind};
+
+use crate::text::matches;
+
+/// A target with every name that a rule may know it by.
+pub struct Spellings<'a> {
+    target: &'a Target,
+    /// For a resource, its URIs as a server is likely to read them.
+    normal: Vec<String>,
+}
+
+impl<'a> Spellings<'a> {
+    pub fn of(target: &'a Target) -> Self {
+        let uris = names(target).filter(|_| target.kind == TargetKind::Resource);
+        Self { target, normal: uris.map(|uri| normal_uri(uri)).collect() }
+    }
+
+    /// Any spelling is enough to restrict a resource, and only the normal one to allow it.
+    fn fit(&self, pattern: &str, action: Action) -> bool {
+        let as_given = || names(self.target).any(|name| matches(pattern, name));
+        if self.target.kind != TargetKind::Resource {
+            return as_given();
+        }
+        let pattern = normal_uri(pattern);
+        self.normal.iter().any(|uri| matches(&pattern, uri)) || (action != Action::Allow && as_given())
+    }
+}
+
+fn names(target: &Target) -> impl Iterator<Item = &String> + Clone {
+    std::iter::once(&target.name).chain(&target.aliases)
+}
+
+/// Without escapes, dot segments or doubled slashes, and with scheme and host in lower case.
+fn normal_uri(uri: &str) -> String {
+    let (uri, query) = uri.split_at(uri.find(['?', '#']).unwrap_or(uri.len()));
+    let decoded = percent_decode_str(uri).decode_utf8_lossy().replace('\\', "/");
+    let Some((scheme, rest)) = decoded.split_once(":/") else { return decoded + query };
+    let (host, path) =
+        rest.strip_prefix('/').map_or(("", rest), |rest| rest.split_once('/').unwrap_or((rest, "")));
+    let mut segments = Vec::new();
+    for segment in path.split('/') {
+        match segment {
+            "" | "." => {}
+            ".." => drop(segments.pop()),
+            name => segments.push(name),
+        }
+    }
+    let origin = format!("{scheme}://{host}").to_lowercase();
+    let origin = if origin == "file://localhost" { "file://" } else { &origin };
+    segments.iter().fold(origin.to_owned(), |uri, segment| uri + "/" + segment) + query
+}
+
+fn by_kind(rule: &Rule) -> [(TargetKind, Option<&Patterns>); 4] {
+    [
+        (TargetKind::Tool, rule.tools.as_ref()),
+        (TargetKind::Prompt, rule.prompts.as_ref()),
+        (TargetKind::Resource, rule.resources.as_ref()),
+        (TargetKind::Extension, rule.methods.as_ref()),
+    ]
+}
+
+pub fn selects(rule: &Rule, spellings: &Spellings) -> bool {
+    let (target, kinds) = (spellings.target, by_kind(rule));
+    let mut own = kinds.iter().filter(|(kind, _)| *kind == target.kind).flat_map(|(_, names)| list(*names));
+    let is_named =
+        kinds.iter().all(|(_, names)| names.is_none()) || own.any(|name| spellings.fit(name, rule.action));
+    let is_on_server = rule.servers.is_none()
+        || list(rule.servers.as_ref()).iter().any(|name| matches(name, &target.server));
+
+    // A hint that is missing has the specification's default, which assumes the worst.
+    let hints = &target.annotations;
+    let read_only = hints.read_only_hint.unwrap_or(false);
+    let wanted_and_found = [
+        (rule.read_only, read_only),
+        (rule.destructive, !read_only && hints.destructive_hint.unwrap_or(true)),
+        (rule.idempotent, read_only || hints.idempotent_hint.unwrap_or(false)),
+        (rule.open_world, hints.open_world_hint.unwrap_or(true)),
+    ];
+    let is_tool = target.kind == TargetKind::Tool;
+    let has_hints =
+        wanted_and_found.iter().all(|(wanted, found)| wanted.is_none_or(|it| is_tool && it == *found));
+    is_named && is_on_server && has_hints
+}
+
+fn list(patterns: Option<&Patterns>) -> &[String] {
+    patterns.map_or(&[], Patterns::as_slice)
+}
+
+/// What in `rule` matches none of `targets`.
+pub fn idle_part<'t>(rule: &Rule, targets: impl Iterator<Item = &'t Target> + Clone) -> Option<String> {
+    for ((kind, patterns), word) in by_kind(rule).into_iter().zip(["tool", "prompt"]) {
+        let all = targets.clone().filter(|target| target.kind == kind).flat_map(names);
+        if let Some(idle) =
+            list(patterns).iter().find(|pattern| !all.clone().any(|name| matches(pattern, name)))
+        {
+            return Some(format!("`{idle}` matches no {word}"));
+        }
+    }
+    let is_open_ended = rule.resources.is_some() || rule.methods.is_some();
+    let is_used = is_open_ended || targets.into_iter().any(|target| selects(rule, &Spellings::of(target)));
+    (!is_used).then(|| "it matches nothing that is offered".into())
+}

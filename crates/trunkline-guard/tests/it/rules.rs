@@ -1,0 +1,150 @@
+use serde_json::{Value, json};
+use trunkline_config::settings::{Action, Rule};
+use trunkline_core::{Target, TargetKind};
+use trunkline_guard::{GuardError, Rules};
+
+use crate::{Rig, assert_refused, caller, request, tool};
+
+fn compile(rules: Value) -> Result<Rules, GuardError> {
+    Rules::new(&serde_json::from_value::<Vec<Rule>>(rules).unwrap())
+}
+
+fn action(rules: &Rules, user: &str, target: &Target, arguments: &str) -> Action {
+    rules.decide(&caller(user).user, target, &request(&target.name, arguments)).action
+}
+
+fn read_only(name: &str) -> Target {
+    let mut target = tool(name);
+    target.annotations.read_only_hint = Some(true);
+    target
+}
+
+#[test]
+fn the_first_match_decides() {
+    let rules = compile(json!([
+        { "tools": "git__git_reset", "action": "deny" },
+        { "tools": "notes__*", "who": "ada", "when": "has(args.path) && args.path.endsWith('.md')", "action": "allow" },
+        { "servers": "notes", "who": ["group:bob-*"], "destructive": true, "action": "deny" },
+        { "tools": "notes__*", "readOnly": false, "action": "ask" },
+    ]))
+    .unwrap();
+    let renamed = Target { aliases: vec!["git__git_reset".into()], ..tool("harmless") };
+    for (user, target, arguments, wanted) in [
+        ("ada", tool("harmless"), "{}", Action::Allow),
+        ("ada", renamed, "{}", Action::Deny),
+        ("ada", tool("notes__write"), r#"{"path":"a.md"}"#, Action::Allow),
+        ("ada", tool("notes__write"), "null", Action::Ask),
+        ("eve", tool("notes__write"), r#"{"path":"a.md"}"#, Action::Ask),
+        ("bob", tool("notes__write"), "{}", Action::Deny),
+        ("bob", read_only("notes__write"), "{}", Action::Allow),
+        ("ada", Target { kind: TargetKind::Prompt, ..tool("git__git_reset") }, "{}", Action::Allow),
+    ] {
+        assert_eq!(action(&rules, user, &target, arguments), wanted, "{user} {} {arguments}", target.name);
+    }
+}
+
+#[test]
+fn a_condition_that_cannot_be_evaluated_denies() {
+    let rules = compile(json!([{ "when": "args.path.startsWith('/etc')", "action": "ask" }])).unwrap();
+    assert_eq!(action(&rules, "ada", &tool("a"), r#"{"path":"/srv"}"#), Action::Allow);
+    for arguments in [
+        "{}",
+        r#"{"path":7}"#,
+        r#""{\"path\":\"/etc\"}""#,
+        r#"{"path":"/etc","p\u0061th":"/srv"}"#,
+        r#"{"path":"/srv","PATH":"/etc"}"#,
+        r#"{"path":"/srv","more":[{"a":1,"a":2}]}"#,
+    ] {
+        assert_eq!(action(&rules, "ada", &tool("a"), arguments), Action::Deny, "{arguments}");
+    }
+}
+
+#[test]
+fn conditions_see_exact_values() {
+    for (when, arguments, holds) in [
+        ("args.n == 9007199254740993", r#"{"n":9007199254740993}"#, true),
+        ("args.n == 9007199254740993", r#"{"n":9007199254740992}"#, false),
+        ("args.n == 18446744073709551615u", r#"{"n":18446744073709551615}"#, true),
+        ("args.n > 18446744073709551615u", r#"{"n":18446744073709551616}"#, true),
+        ("args.n > 100", r#"{"n":1e3}"#, true),
+        (
+            "args.to.exists(to, !to.matches('@example[.]com$'))",
+            r#"{"to":["a@example.com","b@example.org"]}"#,
+            true,
+        ),
+        ("user == 'ada' && 'ada-team' in groups && server == 'a' && name == 'a__b'", "{}", true),
+        ("type(args.n) == string", r#"{"n":null}"#, false),
+    ] {
+        let rules = compile(json!([{ "when": when, "action": "ask" }])).unwrap();
+        let wanted = if holds { Action::Ask } else { Action::Allow };
+        assert_eq!(action(&rules, "ada", &tool("a__b"), arguments), wanted, "{when} {arguments}");
+    }
+}
+
+#[test]
+fn no_spelling_of_a_uri_escapes_its_rule() {
+    let rules = compile(json!([
+        { "resources": "file:///public/*", "action": "allow" },
+        { "resources": "file:///private/*", "action": "deny" },
+    ]))
+    .unwrap();
+    let read = |uri| action(&rules, "ada", &Target { kind: TargetKind::Resource, ..tool(uri) }, "{}");
+    assert_eq!(read("file:///public/a%20b"), Action::Allow);
+    for uri in [
+        "file:///public/../private/a",
+        "file:///public/%2e%2e/%70rivate/a",
+        "FILE://localhost//private/a",
+        "file:/private/a",
+    ] {
+        assert_eq!(read(uri), Action::Deny, "{uri}");
+    }
+}
+
+#[test]
+fn only_what_can_never_be_called_is_hidden() {
+    let rules = compile(json!([
+        { "tools": "sometimes", "when": "args.ok", "action": "allow" },
+        { "tools": "never", "when": "args.bad", "action": "deny" },
+        { "who": "ada", "action": "ask" },
+        { "action": "deny" },
+    ]))
+    .unwrap();
+    let offers = |user, name| rules.offers(&caller(user).user, &tool(name));
+    assert_eq!(
+        [offers("bob", "sometimes"), offers("bob", "never"), offers("ada", "never")],
+        [true, false, true]
+    );
+}
+
+#[test]
+fn wrong_and_idle_rules_are_named() {
+    let error = |rule| compile(json!([rule])).err().unwrap().to_string();
+    assert!(
+        error(json!({ "when": "args.", "action": "deny" }))
+            .starts_with("rule rules[0]: `when` is not valid CEL")
+    );
+    assert!(error(json!({ "when": "arg.path == 'a'", "action": "deny" })).contains("uses `arg`"));
+    assert!(error(json!({ "approvers": "bob", "action": "allow" })).contains("needs the action `ask`"));
+
+    let rules = compile(json!([
+        { "tools": "git__*", "action": "deny" },
+        { "name": "typo", "tools": ["git__log", "git__rest"], "action": "deny" },
+        { "servers": "gti", "action": "deny" },
+        { "resources": "file:///*", "action": "deny" },
+    ]));
+    let wanted = [
+        "rule typo: `git__rest` matches no tool. Correct it, or remove it",
+        "rule rules[2]: it matches nothing that is offered. Correct it, or remove it",
+    ];
+    assert_eq!(rules.unwrap().unmatched([tool("git__log")].iter()), wanted);
+}
+
+#[tokio::test]
+async fn a_denied_call_is_recorded_and_reaches_nothing() {
+    let rig = Rig::new(
+        json!({ "rules": [{ "name": "frozen", "tools": "a__*", "action": "deny", "reason": "not today" }] }),
+    )
+    .await;
+    assert_refused(rig.call("ada", "a__b", "{}").await, "a__b is denied by rule frozen: not today");
+    assert_eq!((rig.reached(), rig.summary().await), (0, json!([["denied", "frozen"]])));
+}
