@@ -136,15 +136,15 @@ impl Call {
             Era::Modern { cancel, .. } => Some((self.shared.stopping.clone(), cancel.clone())),
             Era::Legacy { .. } => None,
         };
-        let cancel_at_shutdown = async {
-            if let Some((signal, cancel)) = shutdown {
-                signal.cancelled().await;
-                cancel.cancel();
-            }
-            pending().await
-        };
         let finishing = async move {
-            let answer = tokio::select! { answer = poll_fn(|cx| work.poll(cx)) => answer, never = cancel_at_shutdown => never };
+            let cancel_if_cut = async {
+                if let Some((signal, cancel)) = shutdown {
+                    signal.run_until_cancelled(feed.overflow()).await;
+                    cancel.cancel();
+                }
+                pending().await
+            };
+            let answer = tokio::select! { answer = poll_fn(|cx| work.poll(cx)) => answer, never = cancel_if_cut => never };
             finish(&feed, answer);
         };
         self.shared.tasks.spawn_on(finishing, &runtime);

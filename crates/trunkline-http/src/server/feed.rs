@@ -86,6 +86,21 @@ impl Feed {
         state.overflowed || (state.finished && state.events.is_empty() && state.dropped > after)
     }
 
+    /// Waits until the reader is cut off. One whose socket is full is not polled, and would never notice.
+    pub async fn overflow(&self) {
+        self.until(|state| state.overflowed).await;
+    }
+
+    async fn until(&self, holds: impl Fn(&State) -> bool) {
+        loop {
+            let changed = self.has_room.notified();
+            if holds(&self.state.lock()) {
+                return;
+            }
+            changed.await;
+        }
+    }
+
     pub fn held_bytes(&self) -> usize {
         let state = self.state.lock();
         state.kept_bytes + state.unsent_bytes
@@ -180,15 +195,7 @@ impl Outlet for Feed {
     }
 
     fn ready(&self) -> BoxFuture<'_, ()> {
-        Box::pin(async {
-            loop {
-                let changed = self.has_room.notified();
-                if self.state.lock().has_room(self.max_unsent) {
-                    return;
-                }
-                changed.await;
-            }
-        })
+        Box::pin(self.until(|state| state.has_room(self.max_unsent)))
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::Value;
 use trunkline::http::server::Options;
 use trunkline::prelude::*;
-use trunkline::{Limits, Revision};
+use trunkline::{CancellationToken, Limits, Revision};
 use trunkline_proto::keys;
 
 use crate::lines::*;
@@ -173,6 +173,33 @@ async fn a_listener_that_falls_behind_is_cut_off_and_delays_nobody() {
     (0..1000).for_each(|_| server.resources_changed());
     assert_eq!(text_of(&web.post(&[], &modern(echo(1, "served"))).await.json().await), "served");
     assert_eq!(stream.next().await, Value::Null);
+}
+
+#[tool]
+async fn chatter(log: Log, cancel: Cancel, stopped: State<CancellationToken>) {
+    while !cancel.is_cancelled() {
+        log.info("more");
+        tokio::task::yield_now().await;
+    }
+    stopped.cancel();
+}
+
+#[tokio::test]
+async fn a_call_whose_stream_is_never_read_is_cancelled() {
+    let (stopped, limits) =
+        (CancellationToken::new(), Limits { max_queue_bytes: 10_000, ..Limits::default() });
+    let server = Server::new("s").state(stopped.clone()).tool(chatter).limits(limits);
+    let mut message = modern(call(1, "chatter", json!({})));
+    message["params"]["_meta"][keys::LOG_LEVEL] = "info".into();
+    let request = axum::http::Request::post("http://localhost/mcp")
+        .header("content-type", "application/json")
+        .header("mcp-protocol-version", Revision::LATEST.as_str())
+        .header("mcp-method", "tools/call")
+        .header("mcp-name", "chatter");
+    let endpoint = server.into_endpoint(Options::default()).unwrap();
+    let unread = endpoint.handle(request.body(message.to_string()).unwrap()).await;
+    assert_eq!(unread.status(), 200);
+    soon(stopped.cancelled()).await;
 }
 
 #[tokio::test]
