@@ -8,8 +8,9 @@ mod gate;
 mod keyring;
 mod keys;
 mod options;
+pub mod terminal;
 
-pub use accounts::{Accounts, sign_in_tool, user_variables};
+pub use accounts::{Accounts, sign_in_tool};
 pub use gate::{Gate, own_token};
 pub use keys::{Key, Keys};
 pub use trunkline_oauth::asks_for_sign_in as needs_sign_in;

@@ -19,9 +19,9 @@ use trunkline_core::{BoxFuture, Credentials, User};
 use trunkline_oauth::OAuthClient;
 use trunkline_proto::{Fault, RpcError};
 use trunkline_store::{Store, params};
-pub use values::user_variables;
 
 use self::record::Record;
+use self::values::user_variables;
 use self::waiting::Link;
 use crate::{Gate, Result, needs_sign_in, options};
 
@@ -107,7 +107,7 @@ impl Accounts {
         Ok((filled, credentials))
     }
 
-    /// Signs `user` in on this machine: stores what `entered` gives for each of [`user_variables`], then gets
+    /// Signs `user` in on this machine: stores what `entered` gives for each `${user:NAME}`, then gets
     /// a token if the server takes one. `show` is as in [`OAuthClient::with_browser`].
     pub async fn login<F: Future<Output = Option<String>> + Send + 'static>(
         &self,
