@@ -154,7 +154,7 @@ impl Service for Admin {
                     Object::new()
                         .with("tools", upstream.live_listing(&Context::default()).await?.tools.len() as u64)
                 }
-                _ => return Err(RpcError::method_not_found(&request.method)),
+                _ => return gateway.inner.around.guards.admin().call(request, cx).await,
             };
             Ok(result.with("resultType", "complete"))
         })

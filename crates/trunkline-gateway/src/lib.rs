@@ -15,6 +15,7 @@ mod reload;
 mod routing;
 mod surroundings;
 mod text;
+mod traces;
 mod upstream;
 
 use std::path::PathBuf;
@@ -188,6 +189,17 @@ impl Gateway {
             .await?
             .definition()
             .cloned())
+    }
+
+    /// A message for each rule that matches nothing. There are none until every server's lists are known.
+    pub fn idle_rules(&self) -> Vec<String> {
+        let (plan, cx) = (self.plan(), Context::default());
+        let is_known =
+            |slot: &Arc<plan::Slot>| slot.replicas.iter().any(|replica| replica.listing(&cx).is_some());
+        let rules = trunkline_guard::Rules::new(&plan.config.settings.rules)
+            .ok()
+            .filter(|_| plan.slots.iter().all(is_known));
+        rules.map(|rules| rules.unmatched(self.targets().iter())).unwrap_or_default()
     }
 
     /// Whether the servers have had their time to start.

@@ -43,8 +43,12 @@ impl Gateway {
         let mut in_force = stamps(&self.config());
         tokio::spawn(self.inner.around.stopping.clone().run_until_cancelled_owned(async move {
             let mut last_seen = in_force.clone();
+            let mut are_rules_checked = false;
             while !in_force.is_empty() {
                 tokio::time::sleep(POLL_INTERVAL).await;
+                if gateway.is_ready() && !std::mem::replace(&mut are_rules_checked, true) {
+                    gateway.idle_rules().iter().for_each(|idle| tracing::warn!("{idle}"));
+                }
                 let now = stamps(&gateway.config());
                 // A file that changed since the last look may be half written.
                 if now != std::mem::replace(&mut last_seen, now.clone()) || now == in_force {
@@ -58,7 +62,7 @@ impl Gateway {
                     }
                 }
                 *gateway.inner.rejected_reload.lock() = outcome.err().map(|error| error.to_string());
-                in_force = now;
+                (in_force, are_rules_checked) = (now, false);
             }
         }));
     }

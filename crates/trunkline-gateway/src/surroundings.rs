@@ -9,14 +9,18 @@ use parking_lot::Mutex;
 use tokio_util::task::TaskTracker;
 use trunkline_config::Config;
 use trunkline_core::{CancellationToken, Context, Hub, Layer, Sealer};
+use trunkline_guard::Guards;
 use trunkline_identity::Accounts;
 use trunkline_proto::Notification;
 
+use crate::traces::Traces;
 use crate::{Setup, SetupError};
 
 pub(crate) struct Surroundings {
     pub setup: Setup,
     pub accounts: Arc<Accounts>,
+    pub guards: Guards,
+    traces: Option<Arc<Traces>>,
     pub config: ArcSwap<Config>,
     /// Goes up whenever any server's lists change, so that a catalogue can tell cheaply that it is current.
     epoch: AtomicU64,
@@ -29,13 +33,18 @@ pub(crate) struct Surroundings {
 impl Surroundings {
     pub async fn open(setup: Setup) -> Result<Arc<Self>, SetupError> {
         let accounts = Accounts::open(&setup.store, setup.gate.clone()).await.map_err(SetupError::new)?;
-        let (config, epoch, hubs, stopping, supervisors) = Default::default();
-        Ok(Arc::new(Self { setup, accounts, config, epoch, hubs, stopping, supervisors }))
+        let guards = Guards::open(setup.store.clone()).await.map_err(SetupError::new)?;
+        let (traces, (config, epoch, hubs, stopping, supervisors)) =
+            (Traces::from_environment()?, Default::default());
+        Ok(Arc::new(Self { setup, accounts, guards, traces, config, epoch, hubs, stopping, supervisors }))
     }
 
-    pub fn layers(&self, _config: &Config) -> Result<Vec<Arc<dyn Layer>>, SetupError> {
-        let mut layers = self.setup.layers.clone();
+    /// Outermost first. The guards come early so that the audit log has every refusal.
+    pub fn layers(&self, config: &Config) -> Result<Vec<Arc<dyn Layer>>, SetupError> {
+        let mut layers: Vec<_> = self.traces.iter().map(|traces| traces.clone() as Arc<dyn Layer>).collect();
+        layers.extend(self.guards.layers(config, self.setup.audit).map_err(SetupError::new)?);
         layers.extend(self.setup.gate.as_ref().and_then(|gate| gate.layer()));
+        layers.extend(self.setup.layers.iter().cloned());
         layers.push(self.accounts.clone());
         Ok(layers)
     }
@@ -44,6 +53,10 @@ impl Surroundings {
         self.stopping.cancel();
         self.supervisors.close();
         self.supervisors.wait().await;
+        self.guards.close().await;
+        if let Some(traces) = &self.traces {
+            traces.close().await;
+        }
     }
 
     pub fn sealer(&self) -> &Sealer {

@@ -7,15 +7,9 @@ pub fn estimate_tokens(text: &str) -> usize {
     text.chars().map(|c| if c.is_ascii() { 1 } else { 4 }).sum::<usize>().div_ceil(4)
 }
 
-/// `text` with whatever could steer a terminal or reorder a line written as an escape. Line ends and tabs stay.
+/// `text` with whatever is invisible or could steer a terminal written as an escape. Line ends stay.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let is_unsafe = |c: char| {
-        (c.is_control() && c != '\n' && c != '\t')
-            || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-    };
-    if !text.contains(is_unsafe) {
-        return text.into();
-    }
-    let shown = |c: char| if is_unsafe(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
-    text.replace("\r\n", "\n").chars().map(shown).collect::<String>().into()
+    let lines =
+        text.split('\n').map(|line| trunkline_guard::printable(line.strip_suffix('\r').unwrap_or(line)));
+    lines.reduce(|all, line| (all.into_owned() + "\n" + &line).into()).unwrap_or_default()
 }

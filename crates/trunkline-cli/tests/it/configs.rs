@@ -296,3 +296,11 @@ fn install_fills_the_catalogue_cache() {
     let answer = Application::start(&person, "@cursor").ask("tools/list", json!({}));
     assert!(answer.to_string().contains("notes__read_file"), "{answer}");
 }
+
+#[test]
+fn check_refuses_a_rule_that_the_gateway_would_refuse() {
+    let person = Person::new();
+    let rules = json!([{ "tools": "*", "when": "args.path ==", "action": "deny" }]);
+    person.write("project/m.json", json!({ "mcpServers": {}, "trunkline": { "rules": rules } }).to_string());
+    assert!(person.fails(&["check", "m.json"], 2).contains("rule"));
+}

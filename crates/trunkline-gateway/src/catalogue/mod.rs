@@ -12,7 +12,6 @@ use trunkline_core::{Context, Target, TargetKind};
 use trunkline_proto::headers::Mirrored;
 use trunkline_proto::{Json, Object};
 use trunkline_search::{Document, Index};
-use wildmatch::WildMatch;
 
 use crate::metrics::Series;
 use crate::plan::{Plan, Slot};
@@ -177,7 +176,7 @@ impl Catalogue {
         };
         for ((original, mut definition, raw), mut name) in items.into_iter().zip(offered) {
             let matches = |patterns: &[String]| {
-                patterns.iter().any(|pattern| WildMatch::new(pattern).matches(&original))
+                patterns.iter().any(|pattern| trunkline_guard::matches(pattern, &original))
             };
             if !settings.include.as_deref().is_none_or(matches) || matches(&settings.exclude) {
                 continue;

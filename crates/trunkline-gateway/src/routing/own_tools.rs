@@ -6,7 +6,6 @@ use trunkline_config::Config;
 use trunkline_config::settings::Settings;
 use trunkline_core::Context;
 use trunkline_proto::{Json, Object, Request, RpcError};
-use wildmatch::WildMatch;
 
 use crate::Gateway;
 use crate::catalogue::Route;
@@ -40,11 +39,7 @@ pub(crate) fn own_tools(config: &Config) -> impl Iterator<Item = &'static str> {
 pub(super) fn stays_listed(settings: &Settings, route: &Route) -> bool {
     let names = || std::iter::once(&route.target.name).chain(&route.target.aliases);
     !settings.search
-        || settings
-            .pinned
-            .iter()
-            .map(|pattern| WildMatch::new(pattern))
-            .any(|pin| names().any(|name| pin.matches(name)))
+        || settings.pinned.iter().any(|pin| names().any(|name| trunkline_guard::matches(pin, name)))
 }
 
 pub(crate) fn definitions(config: &Config) -> Vec<Json> {

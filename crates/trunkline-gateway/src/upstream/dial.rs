@@ -100,8 +100,7 @@ impl Upstream {
         command.envs(env.iter().cloned()).args(args).current_dir(cwd);
         let config = self.around.config.load();
         let files: Vec<_> = config.files.iter().cloned().chain(Lock::path(&config)).collect();
-        let places =
-            Places { base: &config.base, state: &self.around.setup.home, config_files: &files };
+        let places = Places { base: &config.base, state: &self.around.setup.home, config_files: &files };
         let sandbox =
             self.entry.settings.sandbox.as_ref().map(|settings| confine(&mut command, settings, places));
         Ok((command, Box::new(sandbox.transpose().map_err(|error| refuse(&error))?)))

@@ -6,7 +6,7 @@ use trunkline_config::{Config, Off};
 use trunkline_gateway::{Gateway, Setup, printable};
 use trunkline_proto::Json;
 
-use crate::exit::usage;
+use crate::exit::{finding, usage};
 use crate::terminal;
 
 #[derive(clap::Args)]
@@ -22,7 +22,9 @@ pub async fn run(args: &Args) -> Result<()> {
     let config = trunkline_config::load_config(&args.config)?;
     // A gateway compiles the rules and starts no server until asked. The config's own store may be remote.
     let setup = Setup::open(&Config::default()).await?;
-    Gateway::start(config.clone(), setup).await?.shutdown().await;
+    let gateway = Gateway::start(config.clone(), setup).await?;
+    let idle_rules = gateway.idle_rules();
+    gateway.shutdown().await;
 
     let states = config.servers.iter().map(|server| match &server.launch {
         Ok(_) => (&server.name, "ok", None),
@@ -34,16 +36,21 @@ pub async fn run(args: &Args) -> Result<()> {
         let servers =
             states.iter().map(|(name, state, error)| json!({ "name": name, "state": state, "error": error }));
         terminal::json(Json::of(
-            &json!({ "servers": servers.collect::<Vec<_>>(), "warnings": config.warnings }),
+            &json!({ "servers": servers.collect::<Vec<_>>(), "idleRules": idle_rules, "warnings": config.warnings }),
         ))?;
     } else {
         states.iter().try_for_each(|(name, state, _)| terminal::line(format_args!("{state:<9} {name}")))?;
         states
             .iter()
             .filter_map(|(_, _, error)| *error)
+            .chain(&idle_rules)
             .for_each(|error| eprintln!("error: {}", printable(error)));
         config.warnings.iter().for_each(|warning| eprintln!("warning: {}", printable(warning)));
     }
     let is_wrong = states.iter().any(|(_, _, error)| error.is_some());
-    if is_wrong { Err(usage("")) } else { Ok(()) }
+    match (is_wrong, idle_rules.is_empty()) {
+        (true, _) => Err(usage("")),
+        (_, false) => Err(finding()),
+        _ => Ok(()),
+    }
 }

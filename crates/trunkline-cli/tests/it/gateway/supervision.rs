@@ -1,0 +1,135 @@
+use futures_util::future::join_all;
+use trunkline::types::Filter;
+use trunkline::{Method, Revision};
+
+use super::*;
+
+#[tokio::test]
+async fn a_broken_or_slow_server_costs_only_itself() {
+    let servers = json!({
+        "healthy": mock(json!({ "tools": ["pid"] })),
+        "missing": { "command": "no-such-program" },
+        "dying": { "command": "sh", "args": ["-c", "echo no database >&2; exit 3"] },
+        "slow": mock(json!({ "tools": ["pid"], "waitsFor": "go" })),
+    });
+    let place = Place::new(servers, json!({}));
+    let (_gateway, client) = place.serve().await;
+    assert_eq!(names(&client).await, ["healthy__pid"]);
+    let missing = client.call("missing__any", ()).await.unwrap_err().message;
+    assert!(
+        missing.starts_with("missing: cannot start `no-such-program`: not found in PATH (")
+            && missing.contains("mcp.json"),
+        "{missing}"
+    );
+    let dying = client.call("dying__any", ()).await.unwrap_err().message;
+    assert!(
+        dying.starts_with("dying: ") && dying.contains("exit status: 3") && dying.contains("no database"),
+        "{dying}"
+    );
+
+    let mut notices = client.listen(Filter::lists()).await.unwrap();
+    std::fs::write(place.path("go"), "").unwrap();
+    assert_eq!(notices.next().await.unwrap().method, Method::ToolsChanged);
+    assert_eq!(names(&client).await, ["healthy__pid", "slow__pid"]);
+}
+
+#[tokio::test]
+async fn a_crash_or_a_hang_fails_that_call_and_the_server_comes_back() {
+    let place = Place::new(
+        json!({ "a": mock(json!({ "starts": "starts" })) }),
+        json!({ "servers": { "a": { "timeoutSeconds": 2 } } }),
+    );
+    let (_gateway, client) = place.serve().await;
+    let crash = client.call("a__crash", ()).await.unwrap_err().message;
+    assert!(
+        crash.starts_with("a: ") && crash.contains("exit status: 7") && crash.contains("out of luck"),
+        "{crash}"
+    );
+    let second = text(&client, "a__pid", json!({})).await;
+    assert_eq!(place.read("starts").lines().count(), 2, "a call that may have run was sent again");
+
+    assert!(client.call("a__hang", ()).await.unwrap_err().message.contains("timed out"));
+    eventually("a third copy answers", async || {
+        client.call("a__pid", ()).await.is_ok_and(|pid| pid.text() != second)
+    })
+    .await;
+    eventually("the hung copy has gone", async || !is_running(&second)).await;
+}
+
+#[tokio::test]
+async fn one_users_clients_share_a_child_unless_it_is_per_client() {
+    let servers = json!({ "a": mock(json!({ "starts": "starts" })), "own": mock(json!({})) });
+    let place = Place::new(servers, json!({ "servers": { "own": { "instance": "per-client" } } }));
+    let gateway = Server::start(&mut place.listen());
+    let connect =
+        async |_| Client::builder().revision(Revision::V2025_06_18).connect(gateway.url()).await.unwrap();
+    let clients = join_all([1, 2, 3].map(connect)).await;
+    let pids = async |tool| join_all(clients.iter().map(|client| text(client, tool, json!({})))).await;
+    assert_eq!(pids("a__pid").await, [place.read("starts").trim(); 3]);
+    let own = pids("own__pid").await;
+    assert!(own[0] != own[1] && own[1] != own[2]);
+    clients[0].close().await;
+    eventually("its child has gone with the session", async || !is_running(&own[0])).await;
+    assert!(is_running(&own[1]));
+}
+
+#[tokio::test]
+async fn a_child_gets_what_its_entry_names_and_no_more() {
+    let mut entry = mock(json!({}));
+    entry["env"] = json!({ "GIVEN": "${PRIVATE}-too" });
+    let place = Place::new(json!({ "a": entry }), json!({}));
+    let gateway = Server::start(place.listen().env("PRIVATE", "mine").env("LC_TIME", "C"));
+    let client = Client::connect(gateway.url()).await.unwrap();
+    for (name, value) in
+        [("PRIVATE", "unset"), ("TRUNKLINE_HOME", "unset"), ("GIVEN", "mine-too"), ("LC_TIME", "C")]
+    {
+        assert_eq!(text(&client, "a__env", json!({ "name": name })).await, value);
+    }
+}
+
+#[tokio::test]
+async fn nothing_outlives_the_gateway_however_it_ends() {
+    for signal in ["-TERM", "-KILL"] {
+        let place = Place::new(json!({ "a": mock(json!({ "stubborn": true })) }), json!({}));
+        let (gateway, client) = place.serve().await;
+        let child = text(&client, "a__pid", json!({})).await;
+        assert!(is_running(&place.read("grandchild")));
+        Command::new("kill").args([signal, &gateway.id().to_string()]).status().unwrap();
+        eventually("both have gone", async || !is_running(&child) && !is_running(&place.read("grandchild")))
+            .await;
+    }
+}
+
+#[tokio::test]
+async fn a_warm_start_lists_from_the_cache_and_a_lazy_server_runs_only_while_used() {
+    let settings = json!({ "servers": { "a": { "lazy": true, "idleSeconds": 1 } } });
+    let place = Place::new(json!({ "a": mock(json!({ "tools": ["pid"], "starts": "starts" })) }), settings);
+    assert_eq!(place.run(&["list", "mcp.json"]).0, 0);
+    let (_gateway, client) = place.serve().await;
+    assert_eq!(names(&client).await, ["a__pid"]);
+    assert_eq!(place.read("starts").lines().count(), 1);
+    let first = text(&client, "a__pid", json!({})).await;
+    eventually("it has stopped", async || !is_running(&first)).await;
+    assert_ne!(text(&client, "a__pid", json!({})).await, first);
+}
+
+#[tokio::test]
+async fn replicas_are_listed_once_take_turns_and_stand_in_for_each_other() {
+    let upstream = Place::new(
+        json!({ "s": mock(json!({ "name": "remote", "tools": ["echo"] })) }),
+        json!({ "servers": { "s": { "prefix": "" } } }),
+    );
+    let mut remote = Server::start(&mut upstream.listen());
+    let servers =
+        json!({ "one": { "url": remote.url() }, "two": mock(json!({ "name": "local", "tools": ["echo"] })) });
+    let place =
+        Place::new(servers, json!({ "servers": { "one": { "group": "docs" }, "two": { "group": "docs" } } }));
+    let (_gateway, client) = place.serve().await;
+    assert_eq!(names(&client).await, ["docs__echo"]);
+    let call = async || text(&client, "docs__echo", json!({})).await;
+    eventually("both answer in turn", async || call().await != call().await).await;
+    remote.stop();
+    for _ in 0..4 {
+        assert_eq!(call().await, "local");
+    }
+}
