@@ -138,7 +138,9 @@ impl Service for Admin {
                 _ if request.method == Method::Discover => {
                     Object::new().with("capabilities", Json::EMPTY_OBJECT).uncached()
                 }
-                _ if !cx.user.is_admin => {
+                "trunkline/status" | "trunkline/metrics" | "trunkline/logs" | "trunkline/restart"
+                    if !cx.user.is_admin =>
+                {
                     return Err(RpcError::denied("this is for administrators only").with_status(403));
                 }
                 "trunkline/status" => Object::of(&gateway.status()),
@@ -154,6 +156,7 @@ impl Service for Admin {
                     Object::new()
                         .with("tools", upstream.live_listing(&Context::default()).await?.tools.len() as u64)
                 }
+                // The guards check for themselves: a rule may name approvers who are no administrators.
                 _ => return gateway.inner.around.guards.admin().call(request, cx).await,
             };
             Ok(result.with("resultType", "complete"))
