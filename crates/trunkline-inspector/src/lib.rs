@@ -1,0 +1,13 @@
+//! Looking at MCP servers before trusting them: [`lint`] their definitions, see the [`changes`] since
+//! a lock, [`bench`](mod@bench) a tool, or try everything on a [`web`] page.
+
+pub mod bench;
+pub mod changes;
+mod latency;
+pub mod lint;
+pub mod web;
+
+/// A server's text as it may stand within one line of a report on a terminal.
+fn printable(text: &str) -> String {
+    trunkline_gateway::printable(text).replace('\n', "\\n")
+}
