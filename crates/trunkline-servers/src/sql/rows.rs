@@ -36,23 +36,27 @@ impl Rows {
     }
 
     /// Adds a row, if it is within the limits. No value is ever cut.
-    pub fn push(&mut self, row: Vec<Value>) {
-        if self.truncated.is_some() {
-            return;
+    pub fn push(&mut self, values: impl IntoIterator<Item = Value>) {
+        if self.truncated.is_none() {
+            self.truncated = self.try_push(values).err();
         }
-        let size =
-            |value: &Value| value.as_str().map_or_else(|| value.to_string().len(), |text| text.len() + 2);
-        self.bytes += row.iter().map(|value| size(value) + 1).sum::<usize>();
-        self.truncated = if self.rows.len() == self.max_rows {
-            Some(format!("The limit is {} rows. Aggregate, or page with LIMIT and OFFSET.", self.max_rows))
-        } else if self.bytes > self.max_bytes {
-            Some(format!(
-                "The limit is {} bytes. Select less, or part of a value with substr.",
-                self.max_bytes
-            ))
-        } else {
-            return self.rows.push(row);
-        };
+    }
+
+    fn try_push(&mut self, values: impl IntoIterator<Item = Value>) -> Result<(), String> {
+        let Self { max_rows, max_bytes, .. } = *self;
+        if self.rows.len() == max_rows {
+            return Err(format!("The limit is {max_rows} rows. Aggregate, or page with LIMIT and OFFSET."));
+        }
+        let mut row = Vec::new();
+        for value in values {
+            self.bytes += 1 + value.as_str().map_or_else(|| value.to_string().len(), |text| text.len() + 2);
+            if self.bytes > max_bytes {
+                return Err(format!("The limit is {max_bytes} bytes. Select less, or use substr."));
+            }
+            row.push(value);
+        }
+        self.rows.push(row);
+        Ok(())
     }
 }
 

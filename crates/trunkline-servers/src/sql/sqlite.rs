@@ -136,7 +136,7 @@ fn run(connection: &Connection, statement: &Statement, job: &Job) -> Result<Rows
     let mut cursor = prepared.raw_query();
     while let Some(row) = cursor.next().map_err(failed)? {
         returned += 1;
-        result.push((0..width).map(|column| value(row.get_ref_unwrap(column))).collect());
+        result.push((0..width).map(|column| value(row.get_ref_unwrap(column))));
         if result.truncated.is_some() && job.mode == Mode::Read {
             break;
         }

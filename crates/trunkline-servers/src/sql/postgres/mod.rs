@@ -181,13 +181,11 @@ impl Postgres {
             match message {
                 SimpleQueryMessage::Row(row) if self.confined => {
                     let fields = text::fields(row.try_get(0)?.unwrap_or_default());
-                    result.push(
-                        kinds.zip(fields).map(|(kind, field)| text::value(kind, field.as_deref())).collect(),
-                    );
+                    result.push(kinds.zip(fields).map(|(kind, field)| text::value(kind, field.as_deref())));
                 }
                 SimpleQueryMessage::Row(row) => {
                     let values = kinds.enumerate().map(|(at, kind)| Ok(text::value(kind, row.try_get(at)?)));
-                    result.push(values.collect::<Result<_, tokio_postgres::Error>>()?);
+                    result.push(values.collect::<Result<Vec<_>, tokio_postgres::Error>>()?);
                 }
                 SimpleQueryMessage::CommandComplete(rows) => count += rows,
                 _ => {}
