@@ -52,7 +52,7 @@ async fn strangers_and_oversized_requests_get_the_right_status() {
 #[tokio::test]
 async fn a_call_in_progress_finishes_after_sigterm() {
     let place = Place::new(json!({ "a": mock(json!({})) }), json!({}));
-    let (mut gateway, client) = place.serve().await;
+    let (gateway, client) = place.serve().await;
     let _open_stream = client.listen(Filter::lists()).await.unwrap();
     let stop = async {
         eventually("the call has begun", async || place.run(&["audit", "--json"]).1.contains("a__sleep"))
@@ -170,7 +170,7 @@ async fn one_trace_runs_from_the_client_through_the_gateway_to_the_server() {
     let exporting = json!({ "OTEL_EXPORTER_OTLP_ENDPOINT": receiver.url() });
     let entry = json!({ "command": peers::program("python"), "args": [fixtures.join("tracing.py"), "serve"], "env": exporting });
     let place = Place::new(json!({ "a": entry }), json!({}));
-    let mut gateway = Server::start(place.listen().env("OTEL_EXPORTER_OTLP_ENDPOINT", receiver.url()));
+    let gateway = Server::start(place.listen().env("OTEL_EXPORTER_OTLP_ENDPOINT", receiver.url()));
     let (trace, clients_span) = ("0af7651916cd43dd8448eb211c80319c", "00f067aa0ba902b7");
     let mut request = Request::new(Method::CallTool, Object::new().with("name", "a__work"));
     request.meta.set("traceparent", format!("00-{trace}-{clients_span}-01"));

@@ -119,7 +119,7 @@ async fn replicas_are_listed_once_take_turns_and_stand_in_for_each_other() {
         json!({ "s": mock(json!({ "name": "remote", "tools": ["echo"] })) }),
         json!({ "servers": { "s": { "prefix": "" } } }),
     );
-    let mut remote = Server::start(&mut upstream.listen());
+    let remote = Server::start(&mut upstream.listen());
     let servers =
         json!({ "one": { "url": remote.url() }, "two": mock(json!({ "name": "local", "tools": ["echo"] })) });
     let place =
