@@ -248,7 +248,7 @@ impl Instance {
         if !announced && *fresh_until > asked {
             return;
         }
-        let (items, outcome) = self.fetch(connection, kind).await;
+        let (items, outcome) = self.fetch(connection, kind, self.upstream.limits.start_timeout).await;
         *fresh_until = Instant::now() + *outcome.as_ref().unwrap_or(&LEAST_LIST_AGE);
         let differs =
             outcome.is_ok() && self.listing.load().as_ref().is_some_and(|old| *old.items(kind) != items);
@@ -270,6 +270,7 @@ impl Instance {
         &self,
         connection: &Connection,
         kind: Kind,
+        patience: Duration,
     ) -> (Vec<Json>, Result<Duration, RpcError>) {
         const UNTIL_TOLD: Duration = Duration::from_secs(365 * 86_400);
         let (offered, mut items) = (connection.capabilities(), Vec::new());
@@ -279,11 +280,8 @@ impl Instance {
         }
         let mut cx = Context::new(self.user.clone());
         cx.capabilities = self.capabilities.clone();
-        let listed = tokio::time::timeout(
-            self.upstream.limits.start_timeout,
-            list_all(connection, kind.method(), &cx, &mut items),
-        );
-        let late = |_| RpcError::fault(Fault::TimedOut, "no answer in time (startTimeoutSeconds)");
+        let listed = tokio::time::timeout(patience, list_all(connection, kind.method(), &cx, &mut items));
+        let late = |_| RpcError::fault(Fault::TimedOut, format!("no answer within {patience:?}"));
         let outcome = match listed.await.map_err(late).flatten() {
             Ok(last_page) => {
                 let ttl = Duration::from_millis(last_page.get("ttlMs").and_then(Json::as_u64).unwrap_or(0))
@@ -296,6 +294,7 @@ impl Instance {
                 })
             }
             Err(error) if error.code == code::METHOD_NOT_FOUND => Ok(UNTIL_TOLD),
+            Err(error) if connection.is_closed() => Err(error),
             Err(error) => {
                 self.upstream.warn(format_args!("{} failed: {}", kind.method(), self.explain(error.clone())));
                 Err(error)

@@ -6,7 +6,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use tokio::time::{Instant, sleep};
+use tokio::sync::oneshot;
+use tokio::time::{Instant, sleep, timeout};
+use tokio_util::task::AbortOnDropHandle;
 use trunkline_core::connect::Connection;
 use trunkline_core::{Context, listen};
 use trunkline_identity::needs_sign_in;
@@ -22,6 +24,8 @@ const WORTH_WAITING: Duration = Duration::from_secs(2);
 /// A server that has run this long starts its backoff afresh.
 const STABLE_TIME: Duration = Duration::from_secs(10);
 const PROBE_PATIENCE: Duration = Duration::from_secs(5);
+/// How long anything but its tools may hold up a server's start. It is asked for again later.
+const SIDE_PATIENCE: Duration = Duration::from_secs(3);
 const TICK: Duration = Duration::from_millis(100);
 
 enum Ending {
@@ -37,7 +41,7 @@ impl Instance {
         while let Some(started) = self.unless_dismissed(self.start()).await {
             let since = Instant::now();
             let ending = match started {
-                Ok(connection) => {
+                Ok((connection, _following_lists)) => {
                     let ending = self.unless_dismissed(self.watch(&connection)).await;
                     self.stop(connection, ending.as_ref()).await;
                     let Some(ending) = ending else { break };
@@ -91,9 +95,20 @@ impl Instance {
         }
     }
 
-    async fn start(self: &Arc<Self>) -> Result<Connection, RpcError> {
+    async fn start(self: &Arc<Self>) -> Result<(Connection, AbortOnDropHandle<()>), RpcError> {
         let (connection, credentials) = self.connect().await?;
-        let fetched = join_all(Kind::ALL.map(|kind| self.fetch(&connection, kind))).await;
+        // Listening comes first, and a change that it hears waits for these locks, so none is missed.
+        let mut fresh_until = join_all(self.lists.iter().map(|(_, until)| until.lock())).await;
+        let (opening, opened) = oneshot::channel();
+        let following =
+            AbortOnDropHandle::new(tokio::spawn(self.clone().follow_lists(connection.clone(), opening)));
+        let _ = timeout(SIDE_PATIENCE, opened).await;
+        let fetched = join_all(Kind::ALL.map(async |kind| {
+            let patience =
+                if kind == Kind::Tools { self.upstream.limits.start_timeout } else { SIDE_PATIENCE };
+            self.fetch(&connection, kind, patience).await
+        }))
+        .await;
         let (revision, discovery) = (connection.revision().to_string(), connection.discovery().clone());
         let mut listing = Listing { revision, discovery, ..Listing::default() };
         for (kind, (items, outcome)) in Kind::ALL.into_iter().zip(fetched) {
@@ -101,9 +116,7 @@ impl Instance {
                 Err(error) if needs_sign_in(&error) || (kind == Kind::Tools && error.fault.is_some()) => {
                     return Err(error);
                 }
-                outcome => {
-                    *self.lists[kind as usize].1.lock().await = Instant::now() + outcome.unwrap_or_default()
-                }
+                outcome => *fresh_until[kind as usize] = Instant::now() + outcome.unwrap_or_default(),
             }
             *listing.items_mut(kind) = items;
         }
@@ -112,7 +125,7 @@ impl Instance {
         }
         self.adopt(listing);
         self.state.send_replace(State::Running(connection.clone()));
-        Ok(connection)
+        Ok((connection, following))
     }
 
     /// Takes the lists of a fresh start. Unless they are one user's own, they stand for everybody's.
@@ -148,7 +161,6 @@ impl Instance {
             () = self.restart.notified() => Ending::Restart,
             () = self.fall_idle() => Ending::Idle,
             () = self.fall_silent(connection) => Ending::Crashed(RpcError::fault(Fault::Lost, "it has stopped answering")),
-            never = self.follow_lists(connection) => never,
             never = self.follow_roots(connection) => never,
         }
     }
@@ -226,38 +238,38 @@ impl Instance {
         }
     }
 
-    async fn follow_lists(self: &Arc<Self>, connection: &Connection) -> Ending {
+    /// Drops `opening` once the first subscription is open, or has failed.
+    async fn follow_lists(self: Arc<Self>, connection: Connection, opening: oneshot::Sender<()>) {
         let is_legacy = !connection.revision().is_modern();
         let announces =
             Kind::ALL.iter().any(|kind| connection.capabilities().has(&[kind.capability(), "listChanged"]));
         if !is_legacy && !announces {
-            return pending().await;
+            return;
         }
-        let mut pause = FIRST_BACKOFF;
+        let (mut opening, mut pause) = (Some(opening), FIRST_BACKOFF);
         loop {
             let cx = Context::new(self.user.clone());
             let (_stop_listening, instance, refreshed) =
                 (cx.cancel.clone().drop_guard(), self.clone(), connection.clone());
             let filter = Filter { unrelated: is_legacy, ..Filter::lists() };
-            match listen(Arc::new(connection.clone()), &filter, cx, move |notice| {
-                instance.notified(&notice, &refreshed)
-            })
-            .await
-            {
+            let deliver = move |notice| instance.notified(&notice, &refreshed);
+            let listened = listen(Arc::new(connection.clone()), &filter, cx, deliver).await;
+            let is_again = opening.take().is_none();
+            match listened {
                 Ok((_, listening)) => {
                     // Changes may have passed unheard while the last stream was down.
-                    if std::mem::replace(&mut pause, FIRST_BACKOFF) > FIRST_BACKOFF {
-                        Kind::ALL.into_iter().for_each(|kind| self.mark_changed(kind, connection));
+                    if is_again {
+                        Kind::ALL.into_iter().for_each(|kind| self.mark_changed(kind, &connection));
                     }
+                    pause = FIRST_BACKOFF;
                     let _ = listening.await;
                 }
-                Err(error) if error.code == code::METHOD_NOT_FOUND => break,
+                Err(error) if error.code == code::METHOD_NOT_FOUND => return,
                 Err(_) => {}
             }
             pause = LONGEST_BACKOFF.min(pause * 4);
             sleep(pause).await;
         }
-        pending().await
     }
 
     fn notified(self: &Arc<Self>, notice: &Notification, connection: &Connection) {

@@ -112,7 +112,7 @@ impl Call {
             Era::Modern { cancel, .. } => Some(cancel.clone().drop_guard()),
             Era::Legacy { .. } => None,
         };
-        let revoked = visit.revoked();
+        let revoked = visit.revoked(matches!(self.era, Era::Modern { never_ends: true, .. }));
         let stop = async move {
             let _cancels_when_dropped = hang_up;
             revoked.await;
@@ -171,9 +171,12 @@ impl Drop for Call {
 }
 
 impl Visit<'_> {
-    /// Ends when the caller's credential stops being good.
-    pub(super) fn revoked(&self) -> impl Future<Output = ()> + use<> {
-        let revoked = self.user.revoked.clone();
+    /// Ends when the caller's credential stops being good for this stream.
+    ///
+    /// An OAuth token lapses every few minutes as a matter of course. That ends a stream with no end of
+    /// its own, which the client opens again, but must not cost a call its result.
+    pub(super) fn revoked(&self, is_endless: bool) -> impl Future<Output = ()> + use<> {
+        let revoked = self.user.revoked.clone().filter(|_| is_endless || self.user.scopes.is_none());
         async move {
             match revoked {
                 Some(revoked) => revoked.cancelled().await,

@@ -78,7 +78,7 @@ impl Visit<'_> {
         }
         let after = resumed.map(|(_, position)| position);
         let stop =
-            if feed.number() == Some(0) { self.until_draining(None) } else { Box::pin(self.revoked()) };
+            if feed.number() == Some(0) { self.until_draining(None) } else { Box::pin(self.revoked(false)) };
         let mut reader = feed.read(after, self.shared.options.heartbeat, stop);
         // Some clients and proxies wait for the first bytes before they take the stream as open.
         reader.opening = Some(entry.primer(&feed).unwrap_or(Bytes::from_static(sse::HEARTBEAT)));
@@ -113,7 +113,7 @@ impl Visit<'_> {
     }
 
     fn until_draining(&self, only_stream_of: Option<EndsSession>) -> BoxFuture<'static, ()> {
-        let (revoked, draining) = (self.revoked(), self.shared.draining.clone());
+        let (revoked, draining) = (self.revoked(true), self.shared.draining.clone());
         Box::pin(async move {
             let drained = async {
                 draining.cancelled().await;

@@ -41,6 +41,7 @@ def call(params: dict[str, Any]) -> dict[str, Any]:
             os._exit(7)
         case "hang":
             os.kill(os.getpid(), signal.SIGSTOP)
+            time.sleep(60)
         case "sleep":
             time.sleep(given["seconds"])
         case "link":
