@@ -54,8 +54,11 @@ export function approvalsView(signal) {
     /** @type {{ waiting: Waiting[] }} */
     const { waiting } = await request("trunkline/waiting");
     const ids = new Set(waiting.map((call) => call.id));
-    // A call that is gone keeps its place, or another's Approve would slide under the pointer.
-    for (const [id, element] of cards) element.inert = !ids.has(id);
+    for (const [id, element] of [...cards].filter(([id]) => !ids.has(id))) {
+      element.inert = true;
+      // It keeps its place while the pointer is here, or another call's Approve would slide under it.
+      if (!slot.matches(":hover") && cards.delete(id)) element.remove();
+    }
     for (const call of waiting.filter(({ id }) => !cards.has(id)).slice(0, MAX_CARDS - cards.size)) {
       cards.set(call.id, slot.appendChild(card(call)));
     }

@@ -9,10 +9,10 @@ use futures_util::stream::FuturesUnordered;
 use parking_lot::Mutex;
 use serde::Serialize;
 use trunkline_core::{Context, Limits, Service, drive_to_end};
+use trunkline_guard::printable;
 use trunkline_proto::{Reply, Request, RpcError};
 
 use crate::latency::Latencies;
-use crate::printable;
 
 /// How much load to make.
 #[derive(Clone, Copy, Debug)]

@@ -6,8 +6,3 @@ pub mod changes;
 mod latency;
 pub mod lint;
 pub mod web;
-
-/// A server's text as it may stand within one line of a report on a terminal.
-fn printable(text: &str) -> String {
-    trunkline_gateway::printable(text).replace('\n', "\\n")
-}

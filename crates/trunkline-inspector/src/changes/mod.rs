@@ -11,9 +11,9 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use trunkline_config::Config;
 use trunkline_gateway::lock::{Lock, Pins};
+use trunkline_guard::printable;
 
 use crate::lint::{Faults, Kind, Listed, Rule};
-use crate::printable;
 
 /// What became of a definition.
 #[derive(Clone, Debug, PartialEq, Serialize)]

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use serde::Serialize;
+use trunkline_guard::printable;
 
 use super::{Finding, Kind, Place, Rule, Severity};
-use crate::printable;
 
 /// What a tool's definition adds to each request to a model.
 #[derive(Clone, Debug, Serialize)]
