@@ -14,6 +14,7 @@ use trunkline_core::accept::Host;
 use trunkline_gateway::{Gateway, Setup};
 use trunkline_http::server::{Body, Endpoint, Guard, Options, Site, Tls, refusal, text};
 use trunkline_identity::Gate;
+use trunkline_inspector::web::{self, API_PATH, PAGE_PATH, Recorder};
 use trunkline_proto::RpcError;
 use url::Url;
 
@@ -29,6 +30,9 @@ pub struct Args {
     /// Want no token. Only on a loopback address
     #[arg(long, requires = "listen", conflicts_with_all = ["public_url", "allow_host"])]
     no_auth: bool,
+    /// Serve the inspector's page at /ui/, for administrators
+    #[arg(long, requires = "listen")]
+    ui: bool,
     /// A PEM file with the certificate chain, read again when it changes
     #[arg(long, value_name = "FILE", requires_all = ["listen", "tls_key"])]
     tls_cert: Option<PathBuf>,
@@ -118,10 +122,15 @@ impl super::Args {
             &config,
             Guard { authenticator, any_address: !address.ip().is_loopback(), ..Guard::default() },
         );
+        let recorder = http.ui.then(|| Recorder::new(&self.target.target));
+        recorder.iter().for_each(|recorder| recorder.attach(&mut setup));
         let token_file = (!http.no_auth).then(|| setup.home.join("token"));
         self.with_gateway(config, setup, async |gateway| {
-            let site = site(gateway, self.profile.as_deref(), options)?.with_tls(tls);
+            let site = site(gateway, self.profile.as_deref(), options, recorder)?.with_tls(tls);
             greet(&own_url, base_url, token_file.as_deref());
+            if http.ui {
+                tracing::info!("The inspector is at {base_url}{PAGE_PATH}");
+            }
             site.serve(listener, stop.cancelled()).await;
             Ok(())
         })
@@ -129,18 +138,34 @@ impl super::Args {
     }
 }
 
-fn site(gateway: &Gateway, profile: Option<&str>, options: Options) -> Result<Site> {
+/// Everything that a listening gateway serves. With the `recorder` that it reports to, that includes the page.
+pub fn site(
+    gateway: &Gateway,
+    profile: Option<&str>,
+    options: Options,
+    recorder: Option<Recorder>,
+) -> Result<Site> {
     let pages = gateway.accounts().router().merge(metrics(gateway.clone(), options.guard.clone()));
     let (admin, mounted, watched) = (Arc::new(Host::new(gateway.admin())), gateway.clone(), gateway.clone());
+    let api = recorder.as_ref().map(|recorder| recorder.api(gateway)).transpose()?;
+    let page_guard = recorder.is_some().then(|| options.guard.clone());
+    let host = move |profile: Option<&str>| {
+        mounted.host(profile).map(|host| recorder.iter().fold(host, |host, recorder| recorder.watch(host)))
+    };
     let has_profiles = profile.is_none();
-    Ok(Site::new(Endpoint::new(Host::clone(&*gateway.host(profile)?), options))
+    Ok(Site::new(Endpoint::new(Host::clone(&*host(profile)?), options))
         .with_readiness(move || watched.is_ready())
         .with_mounts(move |path| match path.strip_prefix("/mcp/").or(path.strip_prefix("/sse/")) {
-            Some(profile) if has_profiles => mounted.host(Some(profile)).ok(),
+            Some(profile) if has_profiles => host(Some(profile)).ok(),
+            _ if path == API_PATH => api.clone(),
             _ => (path == "/admin").then(|| admin.clone()),
         })
         .with_pages(move |request| {
-            let answering = pages.clone().call(request);
+            let (head, body) = request.into_parts();
+            if let Some(file) = page_guard.as_ref().and_then(|guard| web::file(&head, guard)) {
+                return Box::pin(std::future::ready(file));
+            }
+            let answering = pages.clone().call(axum::http::Request::from_parts(head, body));
             Box::pin(async {
                 let Ok(response) = answering.await;
                 response.map(Body::wrap)
