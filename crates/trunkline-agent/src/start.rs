@@ -66,7 +66,12 @@ impl Chat {
         let fatal = failures.pop_if(|last| all_failed && last.fault.is_some());
         failures.iter().for_each(|failure| self.frontend.show(Event::Warning { message: &failure.message }));
         if let Some(failure) = fatal {
-            return Err(failure.clone().into());
+            let is_config_at_fault = self.gateway.config().servers.iter().all(|entry| entry.launch.is_err());
+            return Err(if is_config_at_fault {
+                Error::Usage(failure.to_string())
+            } else {
+                failure.clone().into()
+            });
         }
         if self.tools().await?.len() > options.max_tools {
             let mut config = Config::clone(&self.gateway.config());

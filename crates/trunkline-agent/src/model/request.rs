@@ -34,9 +34,11 @@ pub(super) fn options(question: &Sampling, toolbox: &Toolbox) -> ChatOptions {
 }
 
 pub(super) fn messages(question: &Sampling, toolbox: &Toolbox, endpoint: &Endpoint) -> ChatRequest {
-    let mut request = ChatRequest::default();
-    request.system = question.system_prompt.clone().filter(|prompt| !prompt.is_empty());
-    request.tools = (!toolbox.offered.is_empty()).then(|| toolbox.offered.clone());
+    let mut request = ChatRequest {
+        system: question.system_prompt.clone().filter(|prompt| !prompt.is_empty()),
+        tools: (!toolbox.offered.is_empty()).then(|| toolbox.offered.clone()),
+        ..ChatRequest::default()
+    };
     let mut called = HashMap::new();
     for message in &question.messages {
         let (mut results, mut parts) = (Vec::new(), Vec::new());
