@@ -59,7 +59,9 @@ impl Accounts {
         // The rare steps are boxed, which keeps an ordinary call's future small.
         let resumed = self.resume(&mut request, &cx.user)?;
         if let Some((true, changed)) = resumed {
-            Box::pin(wait_for_change(self.record(&cx.user.name, entry), changed, &cx)).await?;
+            let record = self.record(&cx.user.name, entry);
+            Box::pin(wait_for_change(&record, changed, &cx)).await?;
+            Box::pin(self.settle(&record)).await?;
         }
         let user = cx.user.clone();
         // Someone who was asked in this call is not asked again.
@@ -139,7 +141,7 @@ fn binding(user: &User, request: &Request) -> Binding {
 }
 
 /// Waits until the account has changed, on whichever node, or our patience has run out.
-async fn wait_for_change(record: Record, since: i64, cx: &Context) -> Result<()> {
+async fn wait_for_change(record: &Record, since: i64, cx: &Context) -> Result<()> {
     let start = Instant::now();
     while record.changed().await? == since && start.elapsed() < PATIENCE {
         let pause = tokio::time::sleep(Duration::from_millis(250));

@@ -14,6 +14,7 @@ use std::time::Duration;
 pub use asking::sign_in_tool;
 use parking_lot::RwLock;
 pub(crate) use record::{TABLES, forget_user};
+use tokio::sync::{Notify, watch};
 use trunkline_config::{Launch, ServerEntry};
 use trunkline_core::{BoxFuture, Credentials, User};
 use trunkline_oauth::OAuthClient;
@@ -37,6 +38,10 @@ pub struct Accounts {
     gate: Option<Arc<Gate>>,
     /// The servers that a user can sign in to.
     servers: RwLock<HashMap<String, Arc<ServerEntry>>>,
+    /// The last change that [`Accounts::watch`] has reported, once it runs.
+    reported: watch::Sender<Option<i64>>,
+    /// Has it look at once.
+    hurry: Notify,
 }
 
 /// How a server knows its caller.
@@ -71,7 +76,8 @@ impl Accounts {
     /// Opens the accounts' tables. `gate` is the listener's, if there is one that checks its callers.
     pub async fn open(store: &Store, gate: Option<Arc<Gate>>) -> Result<Arc<Self>> {
         store.migrate(TABLES).await?;
-        Ok(Arc::new(Self { store: store.clone(), gate, servers: RwLock::default() }))
+        let (servers, reported, hurry) = Default::default();
+        Ok(Arc::new(Self { store: store.clone(), gate, servers, reported, hurry }))
     }
 
     /// Names the servers that users can be asked to sign in to. Call it again after a reload.
@@ -157,8 +163,19 @@ impl Accounts {
             if let Err(error) = self.report_changes(&mut seen, &changed).await {
                 tracing::debug!("changes of accounts cannot be read: {error}");
             }
-            tokio::time::sleep(Duration::from_secs(1)).await;
+            self.reported.send_replace(seen);
+            let _ = tokio::time::timeout(Duration::from_secs(1), self.hurry.notified()).await;
         }
+    }
+
+    /// Waits until the watcher knows of an account's latest change. It replaces the user's connection, which
+    /// must happen before their next call and not in the middle of it.
+    async fn settle(&self, record: &Record) -> Result<()> {
+        let (changed, mut reported) = (record.changed().await?, self.reported.subscribe());
+        self.hurry.notify_one();
+        let known = reported.wait_for(|seen| seen.is_none_or(|seen| seen >= changed));
+        let _ = tokio::time::timeout(Duration::from_secs(5), known).await;
+        Ok(())
     }
 
     async fn report_changes(&self, seen: &mut Option<i64>, changed: impl Fn(&str, &str)) -> Result<()> {

@@ -128,7 +128,9 @@ impl Pages {
     }
 
     async fn done(&self, link: &Link, entry: &ServerEntry) -> Page {
-        self.accounts.record(&link.user, entry).announce().await?;
+        let record = self.accounts.record(&link.user, entry);
+        record.announce().await?;
+        self.accounts.settle(&record).await?;
         let text = format!("{} is now connected for {}. You can close this page.", link.server, link.user);
         Ok(html::message(StatusCode::OK, "Connected", &text))
     }

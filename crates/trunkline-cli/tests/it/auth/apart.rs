@@ -121,6 +121,9 @@ async fn children_lists_and_notices() {
     let uris = async |client: &Client| -> Vec<String> {
         client.resources().await.unwrap().into_iter().map(|resource| resource.uri).collect()
     };
+    for client in [&team.ada, &team.bob] {
+        client.call("s__echo", json!({ "message": "start my copy" })).await.unwrap();
+    }
     let before = uris(&team.bob).await;
     assert_eq!(uris(&team.ada).await, before);
     let filter = Filter { resources_list_changed: true, ..Filter::default() };
