@@ -109,6 +109,10 @@ impl Gateway {
     /// those that declare any extension first.
     async fn call_extension(&self, request: Request, cx: Context) -> Reply {
         let (plan, method) = (self.plan(), request.method.clone());
+        // A lenient server could take `Tools/Call` for a call that no rule has seen.
+        if !matches!(Method::from(&*method.as_str().trim().to_lowercase()), Method::Other(_)) {
+            return Err(RpcError::method_not_found(&method));
+        }
         self.prepare_lists(&plan, None, &cx).await;
         let catalogue = self.catalogue(&plan, &cx);
         let owner = request

@@ -163,3 +163,14 @@ async fn a_long_result_is_cut_and_can_be_paged_back_whole() {
     assert_eq!(paged, whole);
     assert_eq!(text(&client, "a__long", json!({ "lines": 1 })).await, "line 0 \"é\"\n");
 }
+
+#[tokio::test]
+async fn a_known_method_in_other_letters_is_not_passed_on_as_an_extension() {
+    let place = Place::new(
+        json!({ "a": mock(json!({})) }),
+        json!({ "rules": [{ "tools": "a__pid", "action": "deny" }] }),
+    );
+    let (_gateway, client) = place.serve().await;
+    let disguised = Request::new(Method::from("Tools/Call"), Object::new().with("name", "pid"));
+    assert_eq!(client.request(disguised).await.unwrap_err().code, trunkline::code::METHOD_NOT_FOUND);
+}

@@ -62,7 +62,7 @@ def call(params: dict[str, Any]) -> dict[str, Any]:
 
 def answer(method: str, params: dict[str, Any]) -> dict[str, Any] | None:
     start = int(params.get("cursor", 0))
-    match method:
+    match method.lower():
         case "initialize":
             return {
                 "protocolVersion": "2025-11-25",
