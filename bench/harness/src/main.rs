@@ -1,6 +1,7 @@
 //! Measures Trunkline beside the floor and its peers, and prints the result as Markdown.
 
 mod callers;
+mod guarded;
 mod programs;
 mod report;
 mod rows;

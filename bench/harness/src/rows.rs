@@ -15,6 +15,10 @@ pub enum Subject {
     TowerMcp,
     McpProxy,
     Trunkline,
+    /// Trunkline with 100 rules.
+    WithRules,
+    /// Trunkline, called with a JWT.
+    WithJwt,
 }
 
 impl Subject {
@@ -82,6 +86,7 @@ impl Row {
         match (self.role, self.transport) {
             (Role::Server, _) => vec![Floor, Rmcp, TowerMcp, Trunkline],
             (Role::Gateway, Transport::Http) => vec![Nginx, McpProxy, Trunkline],
+            _ if self.name == "gateway-stdio-small" => vec![McpProxy, Trunkline, WithRules, WithJwt],
             (Role::Gateway, Transport::Stdio) => vec![McpProxy, Trunkline],
             (Role::Client, _) => vec![Rmcp, Trunkline],
         }

@@ -14,6 +14,7 @@ use serde_json::json;
 use trunkline_testkit::{Server, free_port};
 
 use crate::callers::{HttpLink, Mcp, StdioLink};
+use crate::guarded;
 use crate::programs::Programs;
 use crate::rows::{Role, Row, Subject, Transport};
 
@@ -72,7 +73,7 @@ impl Bench {
                 let gateway = match subject {
                     Subject::Nginx => start_nginx(command, &upstream, folder.path())?,
                     Subject::McpProxy => start_mcp_proxy(command, &upstream, folder.path())?,
-                    _ => start_trunkline(command, &upstream, folder.path())?,
+                    _ => start_trunkline(command, subject, &upstream, folder.path())?,
                 };
                 runtime.block_on(self.load_http(row, plan, &gateway))
             }
@@ -141,20 +142,30 @@ struct Endpoint {
 }
 
 /// Trunkline as it comes: the token is checked and every call is audited.
-fn start_trunkline(mut command: Command, upstream: &Upstream, folder: &Path) -> Result<Endpoint> {
+fn start_trunkline(
+    mut command: Command,
+    subject: Subject,
+    upstream: &Upstream,
+    folder: &Path,
+) -> Result<Endpoint> {
     let entry = match upstream {
         Upstream::Url(url) => json!({ "url": url }),
         Upstream::Command { program, args } => json!({ "command": program, "args": args }),
     };
     let config = folder.join("mcp.json");
-    fs::write(&config, json!({ "mcpServers": { "floor": entry } }).to_string())?;
+    let (settings, token) = match subject {
+        Subject::WithRules => (guarded::rules(), TOKEN),
+        Subject::WithJwt => (guarded::PROVIDER.0.clone(), guarded::PROVIDER.1.as_str()),
+        _ => (json!({}), TOKEN),
+    };
+    fs::write(&config, json!({ "mcpServers": { "floor": entry }, "trunkline": settings }).to_string())?;
     command.arg("serve").arg(config).args(["--listen", "127.0.0.1:0"]);
     command.env("TRUNKLINE_TOKEN", TOKEN).env("TRUNKLINE_HOME", folder.join("home"));
     Ok(Endpoint {
         server: Server::start(&mut command),
         path: "/mcp",
         tool: "floor__echo",
-        token: Some(TOKEN),
+        token: Some(token),
     })
 }
 

@@ -161,8 +161,9 @@ impl Instance {
         // What the last account could see is not for the next.
         self.listing.store(None);
         self.upstream.around.lists_changed();
-        if !matches!(self.state(), State::Starting) {
-            self.restart();
+        match self.state() {
+            State::Running(_) => self.restart(),
+            _ => _ = self.demand(),
         }
     }
 

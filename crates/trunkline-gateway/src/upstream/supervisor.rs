@@ -170,6 +170,9 @@ impl Instance {
             self.state.send_replace(State::Starting);
             // What is left of its process group may take seconds to stop, and the restart need not wait.
             self.upstream.around.supervisors.spawn(async move { connection.close().await });
+        } else if matches!(ending, Some(Ending::Restart)) && self.is_personal.load(Relaxed) {
+            // Its user has signed in anew. The calls that hold the old connection close it as they finish.
+            drop(connection);
         } else {
             connection.close().await;
         }
