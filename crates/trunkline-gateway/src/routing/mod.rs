@@ -210,7 +210,11 @@ impl Gateway {
             (_, Some(slot), _) if plan.config.passthrough && !(needs_sign_in && name == "sign_in") => {
                 Ok(Arc::new(Route::unlisted(slot, kind, name, name)))
             }
-            (_, Some(slot), _) if needs_sign_in => {
+            // The tool is unlisted once the user has signed in, which is just when its retry comes.
+            (_, Some(slot), _)
+                if needs_sign_in
+                    || (kind == TargetKind::Tool && names::offered(&slot.prefix, &["sign_in"]) == [name]) =>
+            {
                 Ok(Arc::new(Route { only_signs_in: true, ..Route::unlisted(slot, kind, name, name) }))
             }
             (.., Some(failure)) => Err(failure),
