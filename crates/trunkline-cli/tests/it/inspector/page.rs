@@ -73,6 +73,7 @@ fn a_server_that_wants_oauth_is_signed_in_to() {
 }
 
 fn web() -> Client {
+    #[allow(deprecated)]
     let _ = rustls::crypto::ring::default_provider().install_default();
     Client::builder().no_proxy().build().unwrap()
 }
