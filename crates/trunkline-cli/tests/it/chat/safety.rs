@@ -29,7 +29,10 @@ fn rules_come_before_the_flag() {
         rig.ask("hi", flags).answered("Done.");
         assert_eq!(rig.shop.orders(), ordered);
         let audit = Run::of(rig.trunkline().args(["audit", "--json"]));
-        assert_eq!(audit.stdout.matches("shop__order").count(), 4, "{audit:?}");
+        assert_eq!(audit.stdout.matches(r#""outcome":"ok""#).count(), ordered.len(), "{audit:?}");
+        assert_has(&audit.stdout, "denied by rule rules[1]");
+        assert_has(&audit.stdout, "the user declined");
+        assert_eq!(audit.stdout.contains("nobody is there to confirm"), flags.is_empty(), "{audit:?}");
     }
 }
 
