@@ -64,11 +64,9 @@ impl Programs {
             (Subject::TowerMcp, _) => self.bench.join("tower-mcp-server"),
             (Subject::McpProxy, _) => self.mcp_proxy.clone(),
             (Subject::Nginx, _) => self.nginx.clone().context("nginx is not installed")?,
-            (Subject::Trunkline, Role::Server) => self.product.join("examples/echo_server"),
-            (Subject::Trunkline | Subject::WithRules | Subject::WithJwt, Role::Gateway) => {
-                self.product.join("trunkline")
-            }
-            (Subject::Trunkline, Role::Client) => self.product.join("examples/echo_caller"),
+            (_, Role::Server) => self.product.join("examples/echo_server"),
+            (_, Role::Gateway) => self.product.join("trunkline"),
+            (_, Role::Client) => self.product.join("examples/echo_caller"),
         };
         ensure!(path.is_file(), "{} does not exist", path.display());
         Ok(path)
