@@ -12,55 +12,76 @@ use crate::{Context, Limits, Service};
 const MAX_QUESTIONS_IN_A_ROUND: usize = 64;
 
 /// Calls `service`, and as long as it returns `input_required`, has `cx` answer and calls again.
-pub async fn drive(service: &dyn Service, mut request: Request, cx: &Context, limits: &Limits) -> Reply {
-    if !request.method.may_ask() {
-        return service.call(request, cx.clone()).await;
+pub async fn drive(service: &dyn Service, request: &Request, cx: &Context, limits: &Limits) -> Reply {
+    match service.call(request.clone(), cx.clone()).await? {
+        asking if asks(request, &asking) => {
+            Box::pin(answer_rounds(service, request.clone(), asking, cx, limits)).await
+        }
+        result => Ok(result),
     }
-    for round in 0..=limits.max_rounds {
-        let mut result = service.call(request.clone(), cx.clone()).await?;
-        if ResultType::of(&result) != ResultType::InputRequired {
-            return Ok(result);
-        }
-        if round == limits.max_rounds {
-            break;
-        }
+}
+
+fn asks(request: &Request, result: &Object) -> bool {
+    request.method.may_ask() && ResultType::of(result) == ResultType::InputRequired
+}
+
+async fn answer_rounds(
+    service: &dyn Service,
+    mut request: Request,
+    mut result: Object,
+    cx: &Context,
+    limits: &Limits,
+) -> Reply {
+    for round in 0..limits.max_rounds {
         let questions = result.get_object("inputRequests");
         request.params.remove("inputResponses");
         request.params.remove("requestState");
         if questions.is_empty() {
             // State without a question means "not yet", so do not spend the rounds all at once.
-            Box::pin(pause(Duration::from_millis(25 << round.min(6)), cx)).await?;
+            pause(Duration::from_millis(25 << round.min(6)), cx).await?;
         } else {
-            request.params.set("inputResponses", Box::pin(answer_all(questions, cx)).await?);
+            request.params.set("inputResponses", answer_all(questions, cx).await?);
         }
         request.params = request.params.with_some("requestState", result.remove("requestState"));
+        result = service.call(request.clone(), cx.clone()).await?;
+        if !asks(&request, &result) {
+            return Ok(result);
+        }
     }
     Err(limits.too_many_rounds())
 }
 
+/// Whether `error` says that the tool runs only as a task.
+pub fn needs_tasks(error: &RpcError) -> bool {
+    let path = ["requiredCapabilities", "extensions", keys::TASKS];
+    error.code == code::MISSING_CAPABILITY && error.data.as_ref().is_some_and(|data| data.at(&path).is_some())
+}
+
 /// As [`drive`], for a caller that wants a tool's result and no task. If the tool runs only as one,
 /// the waiting is done here.
-pub async fn drive_to_end(service: &dyn Service, request: Request, cx: &Context, limits: &Limits) -> Reply {
-    let path = ["requiredCapabilities", "extensions", keys::TASKS];
-    let needs_tasks = |error: &RpcError| {
-        error.code == code::MISSING_CAPABILITY
-            && error.data.as_ref().is_some_and(|data| data.at(&path).is_some())
+pub async fn drive_to_end(service: &dyn Service, request: &Request, cx: &Context, limits: &Limits) -> Reply {
+    let begun = match drive(service, request, cx, limits).await {
+        Ok(result) if ResultType::of(&result) != ResultType::Task => return Ok(result),
+        Err(error) if !needs_tasks(&error) => return Err(error),
+        begun => begun.ok(),
     };
-    let result = match drive(service, request.clone(), cx, limits).await {
-        Err(error) if needs_tasks(&error) => {
-            Box::pin(drive(service, request, &cx.clone().with_tasks(), limits)).await?
+    Box::pin(async {
+        let cx = cx.clone().with_tasks();
+        let result = match begun {
+            Some(task) => task,
+            None => drive(service, request, &cx, limits).await?,
+        };
+        let Some(id) = result.get_str("taskId").filter(|_| ResultType::of(&result) == ResultType::Task)
+        else {
+            return Ok(result);
+        };
+        let reply = await_task(service, &id, &cx).await;
+        if reply.is_err() {
+            let _ = service.call(Request::about_task(Method::CancelTask, &id), cx.aside()).await;
         }
-        reply => reply?,
-    };
-    let Some(id) = result.get_str("taskId").filter(|_| ResultType::of(&result) == ResultType::Task) else {
-        return Ok(result);
-    };
-    let cx = cx.clone().with_tasks();
-    let reply = Box::pin(await_task(service, &id, &cx)).await;
-    if reply.is_err() {
-        let _ = service.call(Request::about_task(Method::CancelTask, &id), cx.aside()).await;
-    }
-    reply
+        reply
+    })
+    .await
 }
 
 /// Polls a task to its end, and has `cx` answer its questions. Gives what the call would have given.

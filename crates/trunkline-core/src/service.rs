@@ -21,9 +21,10 @@ impl<S: Service + ?Sized> Service for Arc<S> {
 }
 
 /// Turns a panic into an error, so that it fails one call. The panic hook has told the operator why.
-pub async fn catch_panic(call: impl Future<Output = Reply>) -> Reply {
-    let caught = futures_util::FutureExt::catch_unwind(std::panic::AssertUnwindSafe(call)).await;
-    caught.unwrap_or_else(|_| Err(trunkline_proto::RpcError::internal("the handler panicked")))
+pub fn catch_panic(call: impl Future<Output = Reply>) -> impl Future<Output = Reply> {
+    use futures_util::FutureExt;
+    let panicked = |_| Err(trunkline_proto::RpcError::internal("the handler panicked"));
+    std::panic::AssertUnwindSafe(call).catch_unwind().map(move |caught| caught.unwrap_or_else(panicked))
 }
 
 /// The time now, as the protocol writes it.

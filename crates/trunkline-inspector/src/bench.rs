@@ -65,7 +65,7 @@ pub async fn measure(service: &dyn Service, request: &Request, cx: &Context, pla
     let caller = || async {
         while started.elapsed() < plan.time && begun.fetch_add(1, Ordering::Relaxed) < plan.calls {
             let sent = Instant::now();
-            match succeeded(drive_to_end(service, request.clone(), cx, &limits).await) {
+            match succeeded(drive_to_end(service, request, cx, &limits).await) {
                 Ok(()) => latencies.lock().add(sent.elapsed()),
                 Err(_) if cx.cancel.is_cancelled() => break,
                 Err(error) => {

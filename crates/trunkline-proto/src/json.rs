@@ -34,6 +34,7 @@ impl Json {
     pub const EMPTY_OBJECT: Self = Self::literal("{}");
 
     /// JSON written in the source. The author vouches that it is valid and on one line.
+    #[inline]
     pub const fn literal(text: &'static str) -> Self {
         Self(Bytes::from_static(text.as_bytes()))
     }
@@ -66,7 +67,7 @@ impl Json {
 
     /// `text` as a JSON string between two pieces of JSON syntax, escaped in one pass.
     pub(crate) fn around_string(before: &str, text: &str, after: &str) -> Self {
-        let mut out = Vec::with_capacity(before.len() + text.len() + after.len() + 2);
+        let mut out = Vec::with_capacity(before.len() + escaping_room(text) + after.len());
         out.extend_from_slice(before.as_bytes());
         write_string(&mut out, text);
         out.extend_from_slice(after.as_bytes());
@@ -102,11 +103,13 @@ impl Json {
     }
 
     /// The JSON text.
+    #[inline]
     pub fn as_bytes(&self) -> &[u8] {
         &self.0
     }
 
     /// The JSON text.
+    #[inline]
     pub fn text(&self) -> &str {
         simdutf8::basic::from_utf8(&self.0).unwrap_or("null")
     }
@@ -132,6 +135,7 @@ impl Json {
     }
 
     /// The string, if this is one.
+    #[inline]
     pub fn as_str(&self) -> Option<Cow<'_, str>> {
         let inner = self.0.strip_prefix(b"\"")?.strip_suffix(b"\"")?;
         match memchr::memchr(b'\\', inner) {
@@ -146,31 +150,37 @@ impl Json {
     }
 
     /// Whether this is `true`.
+    #[inline]
     pub fn is_true(&self) -> bool {
         self.0 == "true"
     }
 
     /// Whether this is `null`.
+    #[inline]
     pub fn is_null(&self) -> bool {
         self.0 == "null"
     }
 
     /// Whether this is an object.
+    #[inline]
     pub fn is_object(&self) -> bool {
         self.0.starts_with(b"{")
     }
 
     /// Whether this is an array.
+    #[inline]
     pub fn is_array(&self) -> bool {
         self.0.starts_with(b"[")
     }
 
     /// Whether this is a string.
+    #[inline]
     pub fn is_string(&self) -> bool {
         self.0.starts_with(b"\"")
     }
 
     /// Whether this is a number.
+    #[inline]
     pub fn is_number(&self) -> bool {
         matches!(self.0.first(), Some(b'-' | b'0'..=b'9'))
     }
@@ -199,7 +209,20 @@ impl Json {
 }
 
 pub(crate) fn write_string(out: &mut Vec<u8>, text: &str) {
+    // Keys and method names are short and plain, and setting up the escaper costs more than they do.
+    if text.len() <= 64
+        && !text.bytes().fold(false, |found, byte| found | matches!(byte, ..b' ' | b'"' | b'\\'))
+    {
+        out.push(b'"');
+        out.extend_from_slice(text.as_bytes());
+        return out.push(b'"');
+    }
     sonic_rs::to_writer(out, text).expect("writing to memory cannot fail");
+}
+
+/// What the escaper reserves. Starting with that much saves it a move.
+fn escaping_room(text: &str) -> usize {
+    text.len() * 6 + 40
 }
 
 pub(crate) fn has_line_break(text: &[u8]) -> bool {

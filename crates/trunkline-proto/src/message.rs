@@ -38,11 +38,13 @@ impl Request {
     }
 
     /// The tool, prompt, resource or task that the request is about.
+    #[inline]
     pub fn subject(&self) -> Option<Cow<'_, str>> {
         self.params.get_str(self.method.subject_key()?)
     }
 
     /// The string parameter `key`, or an error that says it is missing.
+    #[inline]
     pub fn require_str(&self, key: &str) -> Result<Cow<'_, str>, RpcError> {
         self.params.get_str(key).ok_or_else(|| {
             RpcError::invalid_params(format_args!("{} needs the string parameter `{key}`", self.method))

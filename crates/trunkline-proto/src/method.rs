@@ -75,6 +75,7 @@ methods! {
 
 impl Method {
     /// The parameter that says what the request is about. `Mcp-Name` mirrors it.
+    #[inline]
     pub fn subject_key(&self) -> Option<&'static str> {
         match self {
             Self::CallTool | Self::GetPrompt => Some("name"),
@@ -85,6 +86,7 @@ impl Method {
     }
 
     /// The result's member that holds the items, for a paged list.
+    #[inline]
     pub fn list_key(&self) -> Option<&'static str> {
         match self {
             Self::ListTools => Some("tools"),
@@ -96,16 +98,19 @@ impl Method {
     }
 
     /// Whether a server may ask its client questions in order to answer.
+    #[inline]
     pub fn may_ask(&self) -> bool {
         matches!(self, Self::CallTool | Self::GetPrompt | Self::ReadResource)
     }
 
     /// Whether the result carries `ttlMs` and `cacheScope`.
+    #[inline]
     pub fn is_cacheable(&self) -> bool {
         self.list_key().is_some() || matches!(self, Self::ReadResource | Self::Discover)
     }
 
     /// Whether the modern revision has retired this request.
+    #[inline]
     pub fn is_legacy_only(&self) -> bool {
         use Method::*;
         matches!(self, Initialize | Ping | SetLevel | Subscribe | Unsubscribe | TaskResult | ListTasks)

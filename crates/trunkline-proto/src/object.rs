@@ -45,11 +45,13 @@ impl Object {
     }
 
     /// The value of `key`.
+    #[inline]
     pub fn get(&self, key: &str) -> Option<&Json> {
         self.members.iter().find(|(name, _)| name == key).map(|(_, value)| value)
     }
 
     /// The value of `key`, if it is a string.
+    #[inline]
     pub fn get_str(&self, key: &str) -> Option<Cow<'_, str>> {
         self.get(key)?.as_str()
     }
@@ -65,11 +67,13 @@ impl Object {
     }
 
     /// Whether `key` holds `true`.
+    #[inline]
     pub fn is_true(&self, key: &str) -> bool {
         self.get(key).is_some_and(Json::is_true)
     }
 
     /// Whether `key` holds anything but `null`.
+    #[inline]
     pub fn has(&self, key: &str) -> bool {
         self.get(key).is_some_and(|value| !value.is_null())
     }
@@ -84,6 +88,7 @@ impl Object {
     }
 
     /// Sets `key` unless it has a value.
+    #[inline]
     pub fn set_default(&mut self, key: &'static str, value: Json) {
         if !self.has(key) {
             self.set(key, value);
@@ -107,6 +112,7 @@ impl Object {
     }
 
     /// Takes `key` out.
+    #[inline]
     pub fn remove(&mut self, key: &str) -> Option<Json> {
         let index = self.members.iter().position(|(name, _)| name == key)?;
         Some(self.members.remove(index).1)
@@ -145,6 +151,7 @@ impl Object {
     }
 
     /// The members in order.
+    #[inline]
     pub fn iter(&self) -> impl Iterator<Item = (&str, &Json)> {
         self.members.iter().map(|(key, value)| (key.as_ref(), value))
     }
@@ -155,6 +162,7 @@ impl Object {
     }
 
     /// Whether there are no members.
+    #[inline]
     pub fn is_empty(&self) -> bool {
         self.members.is_empty()
     }

@@ -26,16 +26,19 @@ impl Revision {
     pub const LATEST_LEGACY: Self = Self::V2025_11_25;
 
     /// The name on the wire.
+    #[inline]
     pub fn as_str(self) -> &'static str {
         let quoted = self.quoted();
         &quoted[1..quoted.len() - 1]
     }
 
     /// The name as a JSON string.
+    #[inline]
     pub fn to_json(self) -> crate::Json {
         crate::Json::literal(self.quoted())
     }
 
+    #[inline]
     fn quoted(self) -> &'static str {
         match self {
             Self::V2024_11_05 => "\"2024-11-05\"",
@@ -47,11 +50,13 @@ impl Revision {
     }
 
     /// The revision with this name, if we speak it.
+    #[inline]
     pub fn parse(name: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|revision| revision.as_str() == name)
     }
 
     /// Whether each request carries its own version and capabilities.
+    #[inline]
     pub fn is_modern(self) -> bool {
         self > Self::LATEST_LEGACY
     }

@@ -14,7 +14,7 @@ async fn echo(
     message
 }
 
-#[tokio::main]
+#[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     Server::new("echo").tool(echo).serve().await
 }

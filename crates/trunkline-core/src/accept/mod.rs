@@ -9,7 +9,7 @@ mod tasks;
 
 use std::sync::Arc;
 
-pub use modern::{claims_modern, serve_modern};
+pub use modern::{ModernCall, claims_modern};
 pub use session::{Session, Work};
 pub use stream::serve_stream;
 use trunkline_proto::types::Level;
@@ -26,12 +26,19 @@ pub struct Host {
     pub limits: Limits,
     /// The revisions on offer, newest first.
     pub revisions: Vec<Revision>,
+    /// The `_meta` that each modern result gets: the server's name and version.
+    pub signature: Option<Json>,
 }
 
 impl Host {
     /// Serves `service` in every revision, with the default limits.
     pub fn new(service: impl Service) -> Self {
-        Self { service: Arc::new(service), limits: Limits::default(), revisions: Revision::ALL.into() }
+        Self {
+            service: Arc::new(service),
+            limits: Limits::default(),
+            revisions: Revision::ALL.into(),
+            signature: None,
+        }
     }
 }
 

@@ -13,38 +13,57 @@ pub fn claims_modern(request: &Request) -> bool {
     })
 }
 
-/// Answers a modern request. `cx` has what the transport knows; the rest comes from the request.
-pub async fn serve_modern(host: &Host, incoming: Incoming, mut cx: Context) -> Reply {
-    let Incoming { id, mut request, outlet, .. } = incoming;
-    read_meta(host, &mut request, &mut cx)?;
-    let method = request.method.clone();
-    let progress_token = take_progress_token(&mut request);
-    let subscription = (method == Method::Listen).then_some(id);
-    cx.wants_progress = progress_token.is_some();
-    let log_level = cx.log_level.filter(|_| subscription.is_none());
-    cx.sink = Some(Arc::new(Caller {
-        outlet,
-        progress_token,
-        subscription: subscription.clone(),
-        log_level,
-        session: None,
-    }));
+/// A modern request that has been read, and is ready for its service.
+///
+/// Reading is apart from serving so that the future which a transport keeps for each call stays small.
+pub struct ModernCall {
+    waiting: Option<(Request, Context)>,
+    subscription: Option<Json>,
+}
 
-    let reply = match method.is_legacy_only() {
-        true => Err(RpcError::method_not_found(&method)),
-        false => catch_panic(host.service.call(request, cx)).await,
-    };
-    let mut result = reply.map_err(with_modern_status)?;
-    if method == Method::Discover {
-        result.set(
-            "supportedVersions",
-            Json::of(&host.revisions.iter().map(|r| r.as_str()).collect::<Vec<_>>()),
-        );
+impl ModernCall {
+    /// `cx` has what the transport knows; the rest comes from the request.
+    pub fn new(host: &Host, incoming: Incoming, mut cx: Context) -> Result<Self, RpcError> {
+        let Incoming { id, mut request, outlet, .. } = incoming;
+        read_meta(host, &mut request, &mut cx)?;
+        if request.method.is_legacy_only() {
+            return Err(with_modern_status(RpcError::method_not_found(&request.method)));
+        }
+        let progress_token = take_progress_token(&mut request);
+        let subscription = (request.method == Method::Listen).then_some(id);
+        cx.wants_progress = progress_token.is_some();
+        let log_level = cx.log_level.filter(|_| subscription.is_none());
+        let caller =
+            Caller { outlet, progress_token, subscription: subscription.clone(), log_level, session: None };
+        cx.sink = Some(Arc::new(caller));
+        Ok(Self { waiting: Some((request, cx)), subscription })
     }
-    if let Some(id) = subscription {
-        result.edit("_meta", |meta| meta.set(keys::SUBSCRIPTION_ID, id));
+
+    /// Has the service answer, once.
+    pub async fn serve(&mut self, host: &Host) -> Reply {
+        let begin = |(request, cx): (Request, _)| {
+            (request.method == Method::Discover, host.service.call(request, cx))
+        };
+        let (is_discovery, answering) = self.waiting.take().map(begin).ok_or_else(RpcError::cancelled)?;
+        let mut result = catch_panic(answering).await.map_err(with_modern_status)?;
+        match &host.signature {
+            Some(signature) if result.has("_meta") => {
+                result.edit("_meta", |meta| {
+                    *meta = signature.to_object().into_iter().flatten().chain(std::mem::take(meta)).collect()
+                });
+            }
+            Some(signature) => result.set("_meta", signature.clone()),
+            None => {}
+        }
+        if is_discovery {
+            let revisions: Vec<_> = host.revisions.iter().map(|revision| revision.as_str()).collect();
+            result.set("supportedVersions", Json::of(&revisions));
+        }
+        if let Some(id) = self.subscription.take() {
+            result.edit("_meta", |meta| meta.set(keys::SUBSCRIPTION_ID, id));
+        }
+        Ok(result)
     }
-    Ok(result)
 }
 
 fn read_meta(host: &Host, request: &mut Request, cx: &mut Context) -> Result<(), RpcError> {

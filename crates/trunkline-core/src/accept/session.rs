@@ -2,11 +2,13 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use futures_util::future::join_all;
 use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
 use trunkline_proto::types::Level;
 use trunkline_proto::{
     Capabilities, Json, Message, Method, Notification, Object, Packet, Reply, Request, Revision, RpcError,
@@ -14,8 +16,8 @@ use trunkline_proto::{
 };
 
 use super::questions::{OpenQuestions, Standalone};
-use super::{Caller, Host, Incoming, Outlet, claims_modern, serve_modern, take_progress_token, tasks};
-use crate::{BoxFuture, CancellationToken, ClientLink, Context, User, catch_panic};
+use super::{Caller, Host, Incoming, ModernCall, Outlet, claims_modern, take_progress_token, tasks};
+use crate::{BoxFuture, CancellationToken, ClientLink, Context, User, catch_panic, drive_to_end};
 
 /// What is left to do for a received message. It gives the reply, unless the client has cancelled.
 pub type Work<T = Message> = BoxFuture<'static, Option<T>>;
@@ -35,7 +37,7 @@ pub struct Session {
 pub(super) struct State {
     pub handshake: Option<Handshake>,
     pub log_level: Level,
-    calls: HashMap<Json, Running>,
+    calls: FxHashMap<Json, Running>,
     pub questions: OpenQuestions,
     pub subscriptions: HashMap<String, CancellationToken>,
     pub follows_lists: bool,
@@ -190,20 +192,23 @@ impl Session {
 
     /// Registers the call before any later message is read, so that it can be cancelled at once.
     fn begin(self: &Arc<Self>, incoming: Incoming) -> Work {
-        let id = incoming.id.clone();
-        let (cx, is_legacy) = match self.admit(&incoming) {
-            Ok(admitted) => admitted,
-            Err(error) => return refuse(Some(id), error),
-        };
-        let session = self.clone();
-        Box::pin(async move {
-            let reply = match is_legacy {
-                true => session.serve_legacy(incoming, cx).await,
-                false => serve_modern(&session.host, incoming, cx).await,
-            };
-            let withdrawn = session.state.lock().calls.remove(&id).is_some_and(|call| call.withdrawn);
-            (!withdrawn).then_some(Message::Reply(Some(id), reply))
-        })
+        let (session, id) = (self.clone(), incoming.id.clone());
+        match self.admit(&incoming) {
+            Ok((cx, true)) => session.serve_legacy(incoming, cx),
+            Ok((cx, false)) => match ModernCall::new(&self.host, incoming, cx) {
+                Ok(mut call) => Box::pin(async move {
+                    let reply = call.serve(&session.host).await;
+                    session.conclude(id, reply)
+                }),
+                Err(error) => Box::pin(std::future::ready(session.conclude(id, Err(error)))),
+            },
+            Err(error) => refuse(Some(id), error),
+        }
+    }
+
+    fn conclude(&self, id: Json, reply: Reply) -> Option<Message> {
+        let withdrawn = self.state.lock().calls.remove(&id).is_some_and(|call| call.withdrawn);
+        (!withdrawn).then_some(Message::Reply(Some(id), reply))
     }
 
     fn admit(&self, Incoming { id, request, user, .. }: &Incoming) -> Result<(Context, bool), RpcError> {
@@ -254,9 +259,8 @@ impl Session {
         Ok(Handshake { revision, capabilities, client_info: kept("clientInfo").map(Json::detached) })
     }
 
-    async fn serve_legacy(self: &Arc<Self>, incoming: Incoming, mut cx: Context) -> Reply {
-        let Incoming { mut request, outlet, .. } = incoming;
-        let (method, revision) = (request.method.clone(), cx.revision);
+    fn serve_legacy(self: Arc<Self>, incoming: Incoming, mut cx: Context) -> Work {
+        let Incoming { id, mut request, outlet, .. } = incoming;
         let progress_token = take_progress_token(&mut request);
         cx.wants_progress = progress_token.is_some();
         let session = Some(self.clone());
@@ -264,19 +268,30 @@ impl Session {
             Arc::new(Caller { outlet, progress_token, subscription: None, log_level: cx.log_level, session });
         cx.sink = Some(caller.clone());
         cx.answerer = Some(caller);
+        let is_call = request.method == Method::CallTool;
+        let as_task = is_call
+            && request.params.remove("task").is_some_and(|task| task.is_object())
+            && cx.revision >= Revision::V2025_11_25;
 
-        let reply = match method {
-            Method::CallTool => catch_panic(self.call_tool(request, cx)).await,
-            _ => catch_panic(Box::pin(self.serve_other(request, cx))).await,
-        };
-        reply
-            .map(|result| translate::result_down(&method, result, revision))
-            .map_err(|error| translate::error_down(&method, error))
+        Box::pin(async move {
+            let reply = match is_call && !as_task {
+                true => {
+                    catch_panic(pin!(drive_to_end(&*self.host.service, &request, &cx, &self.host.limits)))
+                        .await
+                }
+                false => catch_panic(Box::pin(self.serve_other(request.clone(), cx.clone()))).await,
+            };
+            let reply = reply
+                .map(|result| translate::result_down(&request.method, result, cx.revision))
+                .map_err(|error| translate::error_down(&request.method, error));
+            self.conclude(id, reply)
+        })
     }
 
     async fn serve_other(self: &Arc<Self>, mut request: Request, cx: Context) -> Reply {
         match request.method {
             Method::Ping => Ok(Object::new()),
+            Method::CallTool => self.start_task(&request, cx).await,
             Method::Initialize => {
                 let revision = cx.revision;
                 request = Request { method: Method::Discover, params: Object::new(), ..request };
@@ -296,7 +311,7 @@ impl Session {
             Method::Discover | Method::Listen | Method::UpdateTask => {
                 Err(RpcError::method_not_found(&request.method))
             }
-            _ => crate::drive(&*self.host.service, request, &cx, &self.host.limits).await,
+            _ => crate::drive(&*self.host.service, &request, &cx, &self.host.limits).await,
         }
     }
 }

@@ -4,10 +4,10 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use trunkline_proto::types::{ResultType, Task, TaskStatus};
-use trunkline_proto::{Json, Method, Object, Reply, Request, Revision, RpcError, keys, translate};
+use trunkline_proto::{Json, Method, Object, Reply, Request, RpcError, keys, translate};
 
 use super::Session;
-use crate::{Answerer, BoxFuture, Context, await_task, drive, drive_to_end, random_id, timestamp};
+use crate::{Answerer, BoxFuture, Context, await_task, drive, random_id, timestamp};
 
 const MAX_KNOWN: usize = 256;
 const MAX_FINISHED_BYTES: usize = 64 << 20;
@@ -35,16 +35,7 @@ impl Known {
 }
 
 impl Session {
-    pub(super) async fn call_tool(&self, mut request: Request, cx: Context) -> Reply {
-        if request.params.remove("task").is_some_and(|task| task.is_object())
-            && cx.revision >= Revision::V2025_11_25
-        {
-            return Box::pin(self.start_task(request, cx)).await;
-        }
-        drive_to_end(&*self.host.service, request, &cx, &self.host.limits).await
-    }
-
-    async fn start_task(&self, request: Request, cx: Context) -> Reply {
+    pub(super) async fn start_task(&self, request: &Request, cx: Context) -> Reply {
         let result = drive(&*self.host.service, request, &cx.with_tasks(), &self.host.limits).await?;
         let (task, finished) = if ResultType::of(&result) == ResultType::Task {
             (result.decode()?, None)

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use trunkline_core::{Binding, BoxFuture, Context, Service, TargetKind, await_task};
+use trunkline_core::{Binding, BoxFuture, Context, Service, TargetKind, await_task, needs_tasks};
 use trunkline_proto::types::ResultType;
 use trunkline_proto::{Fault, Json, Object, Reply, Request, RpcError};
 
@@ -150,10 +150,6 @@ async fn run_task(lease: &Lease, request: Request, cx: &Context) -> Reply {
         Some(id) => await_task(&lease.connection, &id, &cx).await,
         None => Ok(result),
     }
-}
-
-fn needs_tasks(error: &RpcError) -> bool {
-    error.data == RpcError::missing_capability(&["extensions", trunkline_proto::keys::TASKS]).data
 }
 
 fn route_again() -> RpcError {

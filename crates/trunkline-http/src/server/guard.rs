@@ -67,6 +67,7 @@ impl Guard {
     }
 
     pub(super) fn cross_origin(&self, headers: &HeaderMap) -> Option<HeaderValue> {
+        self.origins.first()?;
         let listed = |origin: &&HeaderValue| {
             self.origins.iter().any(|known| known.as_bytes().eq_ignore_ascii_case(origin.as_bytes()))
         };

@@ -3,17 +3,21 @@
 use std::convert::Infallible;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 use hyper::service::service_fn;
-use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::timeout;
 
 use super::Site;
 
-/// How long a connection may wait for its next request. Balancers commonly keep theirs for 60 s.
+/// How long at least a connection may wait for its next request. Balancers commonly keep theirs for 60 s.
 const IDLE_TIME: Duration = Duration::from_secs(75);
 /// How long cancelled calls have to notice it.
 const CANCEL_TIME: Duration = Duration::from_secs(3);
@@ -66,31 +70,48 @@ impl Site {
             async move { Ok::<_, Infallible>(site.route(request).await) }
         });
         let mut builder = hyper::server::conn::http2::Builder::new(hyper_util::rt::TokioExecutor::new());
-        builder.timer(TokioTimer::new()).keep_alive_interval(IDLE_TIME).max_concurrent_streams(1024);
-        self.run(builder.serve_connection(TokioIo::new(stream), service), |connection| {
-            connection.graceful_shutdown()
-        })
+        builder
+            .timer(hyper_util::rt::TokioTimer::new())
+            .keep_alive_interval(IDLE_TIME)
+            .max_concurrent_streams(1024);
+        self.run(
+            builder.serve_connection(TokioIo::new(stream), service),
+            std::future::pending::<()>(),
+            |connection| connection.graceful_shutdown(),
+        )
         .await;
     }
 
     async fn speak_http1(&self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
-        let service = service_fn(|request| async { Ok::<_, Infallible>(self.route(request).await) });
-        let mut builder = hyper::server::conn::http1::Builder::new();
-        builder.timer(TokioTimer::new()).header_read_timeout(IDLE_TIME);
-        self.run(builder.serve_connection(TokioIo::new(stream), service), |connection| {
-            connection.graceful_shutdown()
-        })
-        .await;
+        let is_used = AtomicBool::new(false);
+        let service = service_fn(|request| {
+            is_used.store(true, Relaxed);
+            self.route(request).map(Ok::<_, Infallible>)
+        });
+        // One slow clock for the connection, where hyper's own would set a timer for each request.
+        let idle = async {
+            loop {
+                tokio::time::sleep(IDLE_TIME).await;
+                if !is_used.swap(false, Relaxed) {
+                    break;
+                }
+            }
+        };
+        let connection =
+            hyper::server::conn::http1::Builder::new().serve_connection(TokioIo::new(stream), service);
+        self.run(connection, idle, |connection| connection.graceful_shutdown()).await;
     }
 
-    async fn run<C: Future>(&self, connection: C, wind_down: impl FnOnce(Pin<&mut C>)) {
+    /// When the connection is `idle`, or the server drains, it finishes its response and then closes.
+    async fn run<C: Future>(&self, connection: C, idle: impl Future, wind_down: impl FnOnce(Pin<&mut C>)) {
         let (shared, mut connection) = (&self.endpoint.shared, pin!(connection));
-        // Its own token, so that busy connections do not contend for the shared one at each wake.
-        let draining = shared.draining.child_token();
+        // Behind a waker of its own, so that a busy connection does not look at either on each wake.
+        let mut ending: FuturesUnordered<_> =
+            [shared.draining.run_until_cancelled(idle)].into_iter().collect();
         tokio::select! {
             biased;
             _ = &mut connection => return,
-            () = draining.cancelled() => wind_down(connection.as_mut()),
+            _ = ending.next() => wind_down(connection.as_mut()),
         }
         shared.stopping.run_until_cancelled(connection).await;
     }

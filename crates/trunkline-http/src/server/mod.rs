@@ -13,11 +13,13 @@ mod site;
 mod tls;
 
 use std::convert::Infallible;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
 pub use body::{Body, Response, refusal, text};
+use bytes::Bytes;
 pub use guard::Guard;
 use http::{Method, Request, header};
 pub use site::Site;
@@ -164,14 +166,29 @@ struct Visit<'a> {
 /// How long a client may take to send a body.
 const UPLOAD_TIME: Duration = Duration::from_secs(120);
 
+/// A small body is there at the second poll, so the clock starts only after that and most requests set no timer.
+async fn unless_slow(
+    mut upload: Pin<&mut impl Future<Output = Result<Bytes, RpcError>>>,
+) -> Result<Bytes, RpcError> {
+    let mut is_first_poll = true;
+    let prompt = std::future::poll_fn(|cx| match upload.as_mut().poll(cx) {
+        Poll::Pending if std::mem::take(&mut is_first_poll) => Poll::Pending,
+        outcome => Poll::Ready(outcome),
+    });
+    if let Poll::Ready(body) = prompt.await {
+        return body;
+    }
+    let slow = |_| RpcError::invalid_request("the body took too long to arrive").with_status(408);
+    Box::pin(tokio::time::timeout(UPLOAD_TIME, upload)).await.map_err(slow)?
+}
+
 impl Visit<'_> {
     async fn post<B: RequestBody>(&self, body: B) -> Result<Response, RpcError> {
         let (headers, limits) = (&self.head.headers, &self.host.limits.message);
         if !wire::has_media_type(headers, &JSON) {
             return Err(RpcError::invalid_request("Content-Type must be application/json").with_status(415));
         }
-        let slow = |_| RpcError::invalid_request("the body took too long to arrive").with_status(408);
-        let body = tokio::time::timeout(UPLOAD_TIME, wire::read_body(body, limits)).await.map_err(slow)??;
+        let body = unless_slow(pin!(wire::read_body(body, limits))).await?;
         let packet = scan(&body, limits);
         drop(body);
         if let Some(session) =

@@ -1,6 +1,6 @@
 use http::HeaderName;
 use trunkline_core::Context;
-use trunkline_core::accept::{Incoming, serve_modern};
+use trunkline_core::accept::{Incoming, ModernCall};
 use trunkline_proto::{Json, Message, Method, Request, RpcError, headers, keys};
 
 use super::Visit;
@@ -20,8 +20,11 @@ impl Visit<'_> {
         let era = Era::Modern { cancel: cx.cancel.clone(), never_ends: request.method == Method::Listen };
         let (feed, host) = (Feed::new(self.host.limits.max_queue_bytes, None), self.host.clone());
         let incoming = Incoming { id: id.clone(), request, user: self.user.clone(), outlet: feed.clone() };
-        let work =
-            Box::pin(async move { Some(Message::Reply(Some(id), serve_modern(&host, incoming, cx).await)) });
+        let mut call = ModernCall::new(&host, incoming, cx)?;
+        let work = Box::pin(async move {
+            let reply = call.serve(&host).await;
+            Some(Message::Reply(Some(id), reply))
+        });
         Ok(Call { pending: Some(Pending::One(work)), feed, era, shared: self.shared.clone() })
     }
 

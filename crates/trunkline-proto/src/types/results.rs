@@ -19,7 +19,12 @@ pub enum ResultType {
 impl ResultType {
     /// The kind of `result`. Without a `resultType` it is complete.
     pub fn of(result: &Object) -> Self {
-        match result.get_str("resultType").as_deref() {
+        match result
+            .get("resultType")
+            .filter(|kind| kind.as_bytes() != b"\"complete\"")
+            .and_then(Json::as_str)
+            .as_deref()
+        {
             None | Some("complete") => Self::Complete,
             Some("input_required") => Self::InputRequired,
             Some("task") => Self::Task,

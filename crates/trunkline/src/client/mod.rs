@@ -128,7 +128,7 @@ impl Client {
     /// Starts a tool as a task. If the server just ran it, the task is complete and has no id.
     pub async fn start_task(&self, tool: &str, arguments: impl Serialize) -> Result<Task, RpcError> {
         let request = with_arguments(Method::CallTool, tool, &arguments)?;
-        let result = drive(&*self.service, request, &self.cx.clone().with_tasks(), &self.limits).await?;
+        let result = drive(&*self.service, &request, &self.cx.clone().with_tasks(), &self.limits).await?;
         match ResultType::of(&result) {
             ResultType::Task => result.decode().map_err(unreadable),
             _ => Ok(Task { status: TaskStatus::Completed, result: Some(result), ..Task::default() }),
@@ -165,7 +165,7 @@ impl Client {
 
     /// Sends any request, answers its questions, and gives its result as it came.
     pub async fn request(&self, request: Request) -> Reply {
-        drive_to_end(&*self.service, request, &self.cx, &self.limits).await
+        drive_to_end(&*self.service, &request, &self.cx, &self.limits).await
     }
 
     /// A client whose calls report their progress to `report`.

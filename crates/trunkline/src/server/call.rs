@@ -46,19 +46,23 @@ impl Call {
         &self.0.request
     }
 
-    /// Runs `handler` once. If it has asked anything, the questions are the reply, whatever it returned.
-    pub(super) async fn run(
+    pub(super) fn begin(
         server: &Server,
-        handler: &Handler,
         request: Request,
         cx: Context,
         in_task: bool,
+    ) -> Result<Self, RpcError> {
+        let round = Mutex::new(Round::resume(server, &request, &cx, in_task)?);
+        Ok(Self(Arc::new(Running { server: server.clone(), request, cx, round })))
+    }
+
+    /// If the handler has asked anything, the questions are the reply, whatever it returned.
+    pub(super) fn conclude(
+        &self,
+        returned: Result<Object>,
         on_failure: fn(&str) -> Reply,
     ) -> Result<Outcome, RpcError> {
-        let round = Mutex::new(Round::resume(server, &request, &cx, in_task)?);
-        let call = Self(Arc::new(Running { server: server.clone(), request, cx, round }));
-        let returned = handler(call.clone()).await;
-        if let Some(interrupted) = call.0.round.lock().interruption(&call.0) {
+        if let Some(interrupted) = self.0.round.lock().interruption(&self.0) {
             return interrupted;
         }
         returned

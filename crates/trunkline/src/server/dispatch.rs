@@ -17,20 +17,15 @@ const MAX_SUGGESTIONS: usize = 100;
 
 impl Service for Server {
     fn call(&self, request: Request, cx: Context) -> BoxFuture<'_, Reply> {
-        Box::pin(async move {
+        if request.method == Method::CallTool {
+            return self
+                .call_tool(request, cx)
+                .unwrap_or_else(|error| Box::pin(std::future::ready(Err(error))));
+        }
+        Box::pin(catch_panic(async move {
             let method = request.method.clone();
-            let result = match method {
-                Method::CallTool => self.call_tool(request, cx).await?,
-                _ => Box::pin(catch_panic(self.answer(request, cx))).await?,
-            };
-            let mut result = translate::result_up(&method, result);
-            if result.has("_meta") {
-                result.edit("_meta", |meta| meta.set_default(keys::SERVER_INFO, Json::of(&self.0.info)));
-            } else {
-                result.set("_meta", self.0.signature.clone());
-            }
-            Ok(result)
-        })
+            Ok(translate::result_up(&method, self.answer(request, cx).await?))
+        }))
     }
 }
 
@@ -43,34 +38,45 @@ pub(super) struct Invoke<T> {
 
 impl Service for Invoke<Tool> {
     fn call(&self, request: Request, cx: Context) -> BoxFuture<'_, Reply> {
-        Box::pin(catch_panic(async move {
-            let definition = &self.entry.definition;
-            let support =
-                definition.listed.execution.as_ref().map_or(TaskSupport::Forbidden, |how| how.task_support);
-            let may_detach = support != TaskSupport::Forbidden && !self.in_task;
-            let task_cx = (may_detach && cx.capabilities.has_tasks()).then(|| cx.aside());
-            let outcome = match &task_cx {
-                None if may_detach && support == TaskSupport::Required => {
-                    return Err(RpcError::missing_capability(&["extensions", keys::TASKS]));
-                }
-                Some(_) if !definition.asks_first => Outcome::Detached(request),
-                _ => {
-                    let as_tool_error = |words: &str| Ok(Object::tool_error(words));
-                    Call::run(&self.server, &definition.handler, request, cx, self.in_task, as_tool_error)
-                        .await?
-                }
-            };
-            match (outcome, task_cx) {
-                (Outcome::Reply(result), _) => Ok(result),
-                (Outcome::Detached(request), Some(cx)) => {
-                    Box::pin(self.server.start_task(self.entry.clone(), request, cx)).await
-                }
-                (Outcome::Detached(_), None) => {
-                    Err(RpcError::internal("only a tool marked `asks_first` can detach"))
-                }
-            }
-        }))
+        run_tool(&self.server, self.entry.clone(), self.in_task, request, cx)
     }
+}
+
+fn run_tool(
+    server: &Server,
+    entry: Arc<Entry<Tool>>,
+    in_task: bool,
+    request: Request,
+    cx: Context,
+) -> BoxFuture<'_, Reply> {
+    let support =
+        entry.definition.listed.execution.as_ref().map_or(TaskSupport::Forbidden, |how| how.task_support);
+    let may_detach = support != TaskSupport::Forbidden && !in_task;
+    let as_task = may_detach && cx.capabilities.has_tasks();
+    if as_task && !entry.definition.asks_first {
+        return Box::pin(server.start_task(entry, request, cx.aside()));
+    }
+    let call = match may_detach && !as_task && support == TaskSupport::Required {
+        true => Err(RpcError::missing_capability(&["extensions", keys::TASKS])),
+        false => Call::begin(server, request, cx, in_task),
+    };
+    let call = match call {
+        Ok(call) => call,
+        Err(error) => return Box::pin(std::future::ready(Err(error))),
+    };
+    Box::pin(catch_panic(async move {
+        let returned = (entry.definition.handler)(call.clone()).await;
+        let detached = match call.conclude(returned, |words| Ok(Object::tool_error(words)))? {
+            Outcome::Reply(result) => return Ok(translate::result_up(&Method::CallTool, result)),
+            Outcome::Detached(request) if as_task => {
+                Box::pin(server.start_task(entry, request, call.0.cx.aside()))
+            }
+            Outcome::Detached(_) => {
+                return Err(RpcError::internal("only a tool marked `asks_first` can detach"));
+            }
+        };
+        detached.await
+    }))
 }
 
 impl Service for Invoke<Prompt> {
@@ -95,11 +101,10 @@ impl Service for Invoke<Resource> {
 
 impl<T> Invoke<T> {
     async fn run(&self, request: Request, cx: Context) -> Reply {
-        let as_protocol_error = |words: &str| Err(RpcError::internal(words));
-        let running =
-            Call::run(&self.server, &self.entry.definition.handler, request, cx, false, as_protocol_error);
+        let call = Call::begin(&self.server, request, cx, false)?;
         catch_panic(async {
-            match running.await? {
+            let returned = (self.entry.definition.handler)(call.clone()).await;
+            match call.conclude(returned, |words| Err(RpcError::internal(words)))? {
                 Outcome::Reply(result) => Ok(result),
                 Outcome::Detached(_) => Err(RpcError::internal("only a tool can become a task")),
             }
@@ -109,19 +114,25 @@ impl<T> Invoke<T> {
 }
 
 impl Server {
-    async fn call_tool(&self, request: Request, cx: Context) -> Reply {
+    fn call_tool(&self, request: Request, cx: Context) -> Result<BoxFuture<'_, Reply>, RpcError> {
         let entry = named(&self.0.registry.tools, &request)?;
         if let Some(received) = cx.mirrored.as_ref().filter(|_| !entry.mirrored.is_empty()) {
             entry.mirrored.check(request.params.get("arguments"), received)?;
         }
-        let invoke = Invoke { server: self.clone(), entry, in_task: false };
-        Next::new(&invoke.entry.target, &self.0.layers, &invoke).call(request, cx).await
+        if self.0.layers.is_empty() {
+            return Ok(run_tool(self, entry, false, request, cx));
+        }
+        Ok(Box::pin(async move {
+            let invoke = Invoke { server: self.clone(), entry, in_task: false };
+            let result = Next::new(&invoke.entry.target, &self.0.layers, &invoke).call(request, cx).await?;
+            Ok(translate::result_up(&Method::CallTool, result))
+        }))
     }
 
     async fn answer(&self, request: Request, cx: Context) -> Reply {
         let (registry, layers, server) = (&self.0.registry, &self.0.layers, self.clone());
         match request.method {
-            Method::Discover => Ok(self.discovery()),
+            Method::Discover => Ok(self.discovery().uncached().with("_meta", self.0.signature.clone())),
             Method::ListTools => self.list(&request, self.offered(&registry.tools, &cx, |_| true)),
             Method::ListPrompts => self.list(&request, self.offered(&registry.prompts, &cx, |_| true)),
             Method::ListTemplates => {

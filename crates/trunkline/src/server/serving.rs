@@ -10,7 +10,12 @@ impl Server {
     /// or has a schema that is not valid.
     pub fn into_host(self) -> Result<Host> {
         self.0.registry.check(&self)?;
-        Ok(Host { limits: self.0.limits, revisions: self.0.revisions.clone(), ..Host::new(self) })
+        Ok(Host {
+            limits: self.0.limits,
+            revisions: self.0.revisions.clone(),
+            signature: Some(self.0.signature.clone()),
+            ..Host::new(self)
+        })
     }
 
     /// Serves the program that started this one, until it closes our input.

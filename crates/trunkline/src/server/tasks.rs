@@ -97,7 +97,7 @@ impl Server {
         let invoke = Invoke { server: self.clone(), entry, in_task: true };
         tokio::spawn(async move {
             let (server, deadline) = (&invoke.server, Instant::now() + limits.max_call_time);
-            let mut work = std::pin::pin!(drive(&invoke, request, &cx, &limits));
+            let mut work = std::pin::pin!(drive(&invoke, &request, &cx, &limits));
             let reply = loop {
                 tokio::select! {
                     reply = &mut work => break reply,
