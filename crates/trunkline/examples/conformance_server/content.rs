@@ -32,7 +32,7 @@ fn pixel() -> Vec<u8> {
         .expect("it is Base64")
 }
 
-/// Returns text.
+/// Returns one fixed sentence. Use it to test the plainest call there is.
 #[tool(read_only)]
 fn test_simple_text() -> &'static str {
     "This is a simple text response for testing."
@@ -53,7 +53,7 @@ fn test_audio_content() -> Result<Content> {
     ))
 }
 
-/// Returns an embedded resource.
+/// Returns a short text document inside its result. Use it to test how a client shows one.
 #[tool(read_only)]
 fn test_embedded_resource() -> Content {
     Content::embedded(
@@ -73,7 +73,7 @@ fn test_multiple_content_types() -> Vec<Content> {
     ]
 }
 
-/// Always fails.
+/// Always fails, with `isError` set. Use it to test how a client reports that.
 #[tool(read_only)]
 fn test_error_handling() -> Result<()> {
     Err("This tool intentionally returns an error for testing".into())

@@ -52,7 +52,7 @@ fn passing_prompt() -> &'static str {
     "Passing by."
 }
 
-/// Changes the list of tools.
+/// Adds or removes `passing_tool`. Use it to test that listeners are told.
 #[tool(additive)]
 fn test_trigger_tool_change(server: Server) {
     if !server.remove_tool("passing_tool") {
@@ -60,7 +60,7 @@ fn test_trigger_tool_change(server: Server) {
     }
 }
 
-/// Changes the list of prompts.
+/// Adds or removes `passing_prompt`. Use it to test that listeners are told.
 #[tool(additive)]
 fn test_trigger_prompt_change(server: Server) {
     if !server.remove_prompt("passing_prompt") {
@@ -98,6 +98,6 @@ fn schema_tool() -> ToolDef {
         "additionalProperties": false,
     });
     ToolDef::with_schema("json_schema_2020_12_tool", schema, |given, _| async move { given.to_string() })
-        .description("Tool with JSON Schema 2020-12 features")
+        .description("Gives its arguments back. Use it to test that 2020-12 keywords survive a listing.")
         .read_only()
 }

@@ -14,7 +14,7 @@ pub fn register(server: Server) -> Server {
         .fold(server, Server::tool)
 }
 
-/// Greets at once.
+/// Answers with a greeting at once. Use it to test a call that never becomes a task.
 #[tool(read_only)]
 fn greet(
     /// Whom to greet.
@@ -23,7 +23,7 @@ fn greet(
     format!("Hello, {name}!")
 }
 
-/// Takes its time.
+/// Sleeps, and then answers. Use it to test polling and cancelling a task.
 #[tool(read_only, task)]
 async fn slow_compute(
     cancel: Cancel,
@@ -43,14 +43,14 @@ async fn failing_job() -> Result<()> {
     Err("The job failed.".into())
 }
 
-/// Fails with a protocol error.
+/// Fails with a JSON-RPC error. Use it to test a task whose status becomes `failed`.
 #[tool(read_only, task)]
 fn protocol_error_job() -> Result<()> {
     Err(RpcError::internal("The job broke.").into())
 }
 
 /// Asks before pretending to delete.
-#[tool(read_only, task)]
+#[tool(destructive, task)]
 fn confirm_delete(
     mut input: Input,
     /// What to ask about.
