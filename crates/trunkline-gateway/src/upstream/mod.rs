@@ -25,6 +25,8 @@ use crate::surroundings::Surroundings;
 
 /// How long a list waits for a server that is starting. One that is slower joins later, with a notice.
 const LIST_PATIENCE: Duration = Duration::from_secs(9);
+/// A cached server starts this late, or at its first call: dozens starting at once would starve the first list.
+const HEAD_START: Duration = Duration::from_millis(300);
 
 pub(crate) struct Upstream {
     pub entry: ServerEntry,
@@ -83,10 +85,22 @@ impl Upstream {
                 Err(Off::Broken(why)) if self.around.setup.eager => {
                     self.warn(format_args!("it is off: {why}"))
                 }
-                Ok(_) if self.around.setup.eager && !can_wait => _ = self.instance(&Context::default()),
+                Ok(_) if self.around.setup.eager && !can_wait => self.start_soon(),
                 _ => {}
             }
         });
+    }
+
+    fn start_soon(self: &Arc<Self>) {
+        if self.baseline.load().is_none() {
+            return drop(self.instance(&Context::default()));
+        }
+        let upstream = self.clone();
+        tokio::spawn(self.around.stopping.clone().run_until_cancelled_owned(async move {
+            if upstream.retired.run_until_cancelled(tokio::time::sleep(HEAD_START)).await.is_some() {
+                let _ = upstream.instance(&Context::default());
+            }
+        }));
     }
 
     /// Stops each copy once its calls have finished.
