@@ -1,17 +1,1 @@
-use std::sync::Arc;
-
-use rustls::pki_types::CertificateDer;
-use rustls::{ClientConfig, RootCertStore};
-use trunkline::Result;
-
-/// Trusts `authorities`, or the system's if there are none.
-pub fn config(mut authorities: Vec<CertificateDer<'static>>) -> Result<ClientConfig> {
-    if authorities.is_empty() {
-        authorities = rustls_native_certs::load_native_certs().certs;
-    }
-    let mut trusted = RootCertStore::empty();
-    trusted.add_parsable_certificates(authorities);
-    #[allow(deprecated, reason = "ring has no post-quantum key exchange, which we accept")]
-    let versions = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()));
-    Ok(versions.with_safe_default_protocol_versions()?.with_root_certificates(trusted).with_no_client_auth())
-}
+pub use trunkline_tls::config;

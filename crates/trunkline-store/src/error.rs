@@ -37,6 +37,9 @@ pub enum Error {
     /// The database refused or failed.
     #[error("the store failed: {0}")]
     Database(String),
+    /// The database could not be reached, or did not answer in time. A write may still have been made.
+    #[error("the store is away: {0}")]
+    Away(String),
 }
 
 impl Error {

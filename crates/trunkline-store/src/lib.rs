@@ -1,4 +1,5 @@
 //! What must outlive a process: a database that several processes share, and the node's secret.
+//! The database is SQLite for one machine, and PostgreSQL for several.
 //!
 //! Each crate owns its tables, as a [`Component`], and writes SQL that SQLite and PostgreSQL both take:
 //! the types `BIGINT`, `TEXT` and `BYTEA`, parameters `?1`, `?2`, `ON CONFLICT` and `RETURNING`.
@@ -22,6 +23,8 @@ mod error;
 mod folder;
 mod lease;
 mod migrate;
+mod notices;
+mod postgres;
 mod secret;
 mod sqlite;
 mod store;
@@ -31,5 +34,6 @@ pub use error::{Error, Result};
 pub use folder::kept_text;
 pub use lease::Lease;
 pub use migrate::Component;
+pub use notices::{Heard, Hearer};
 pub use store::{Store, Transaction, now_ms};
 pub use value::{FromValue, Row, Value};

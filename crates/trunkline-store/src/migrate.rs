@@ -2,7 +2,7 @@
 
 use crate::{Error, Result, Store, params};
 
-pub(crate) const VERSIONS: &str =
+const VERSIONS: &str =
     "CREATE TABLE IF NOT EXISTS versions (component TEXT PRIMARY KEY, version BIGINT NOT NULL)";
 
 /// The tables that one crate owns.
@@ -15,6 +15,14 @@ pub struct Component {
 }
 
 impl Store {
+    /// In PostgreSQL, even `IF NOT EXISTS` fails when two make a table at once, so they take turns.
+    pub(crate) async fn make_versions(&self) -> Result<()> {
+        match self.query("SELECT 1 FROM versions LIMIT 1", params![]).await {
+            Err(Error::Database(_)) => self.transaction(|tx| tx.script(VERSIONS)).await,
+            read => read.map(drop),
+        }
+    }
+
     /// Brings a component's tables to their latest version, all at once or not at all.
     /// Tables of a later version are refused and left as they are.
     pub async fn migrate(&self, component: Component) -> Result<()> {
@@ -29,7 +37,7 @@ impl Store {
         self.transaction(move |tx| {
             let found = version(tx.query(READ, params![name])?)? as usize;
             let due = migrations.get(found..).ok_or(Error::Newer { component: name, found, known })?;
-            due.iter().try_for_each(|script| tx.0.script(script))?;
+            due.iter().try_for_each(|script| tx.script(script))?;
             let record =
                 "INSERT INTO versions VALUES (?1, ?2) ON CONFLICT (component) DO UPDATE SET version = ?2";
             tx.execute(record, params![name, known as i64]).map(drop)

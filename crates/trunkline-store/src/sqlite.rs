@@ -1,16 +1,45 @@
-//! All that knows of SQLite. Every function here blocks.
+//! All that knows of SQLite. Every function of a [`Connection`] blocks.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rusqlite::types::{Assign, ValueRef};
 use rusqlite::{ErrorCode, OpenFlags, ToSql, params_from_iter};
+use tokio::sync::Mutex;
 
 use crate::folder::create_once;
+use crate::store::off_thread;
 use crate::{Error, Result, Row, Value};
 
 /// How long to wait for another process's write.
 const PATIENCE: Duration = Duration::from_secs(10);
+
+pub(crate) struct Sqlite {
+    pub writer: Line,
+    /// A connection of its own, so that reads wait for no write.
+    pub reader: Line,
+}
+
+/// A connection at which tasks take turns.
+pub(crate) struct Line(pub Arc<Mutex<Connection>>);
+
+impl Sqlite {
+    pub async fn open(path: PathBuf) -> Result<Self> {
+        let connect = move || Connection::open(&path).map(|connection| Line(Arc::new(connection.into())));
+        off_thread(move || Ok(Self { writer: connect()?, reader: connect()? })).await
+    }
+}
+
+impl Line {
+    pub async fn run<T: Send + 'static, E: From<Error> + Send + 'static>(
+        &self,
+        work: impl FnOnce(&Connection) -> Result<T, E> + Send + 'static,
+    ) -> Result<T, E> {
+        let connection = self.0.clone().lock_owned().await;
+        off_thread(move || work(&connection)).await
+    }
+}
 
 pub(crate) struct Connection {
     inner: rusqlite::Connection,

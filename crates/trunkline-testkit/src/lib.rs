@@ -1,16 +1,22 @@
 //! What the integration tests share: the installed [`peers`], the programs that Cargo has built, and
-//! a [`Server`] that stops when the test ends.
+//! a [`Server`] and a PostgreSQL that stop when the test ends.
 //!
 //! These are test fixtures, so they panic, with a message that says what to do.
 
 pub mod peers;
+#[cfg(unix)]
+mod postgres;
 mod process;
 mod programs;
+mod stores;
 
 use std::path::Path;
 
+#[cfg(unix)]
+pub use postgres::Postgres;
 pub use process::{Server, free_port, output_of, stdout_of};
 pub use programs::{cargo, example, find_program, required_program};
+pub use stores::{Place, SECRET};
 
 /// The root of the repository.
 pub fn repository() -> &'static Path {

@@ -1,14 +1,13 @@
 //! PostgreSQL. A query runs in a read-only transaction, as a role that cannot reach the server's files.
 
-mod address;
 mod text;
 
 use futures_util::TryStreamExt;
 use tokio_postgres::error::{ErrorPosition, SqlState};
 use tokio_postgres::types::Type;
-use tokio_postgres::{Client, Column, Config, SimpleQueryMessage, Transaction};
-use tokio_postgres_rustls::MakeRustlsConnect;
+use tokio_postgres::{Client, Column, SimpleQueryMessage, Transaction};
 use trunkline::{Error, Result};
+use trunkline_tls::postgres::Address;
 
 use self::text::Parameter;
 use super::pool::{Pool, READERS};
@@ -29,8 +28,7 @@ const CLOSE_GUARD: &str = "CLOSE ALL; SET CONSTRAINTS ALL IMMEDIATE";
 const RESET: &str = "RESET ROLE; RESET ALL; UNLISTEN *; SELECT pg_catalog.pg_advisory_unlock_all()";
 
 pub struct Postgres {
-    config: Config,
-    tls: MakeRustlsConnect,
+    address: Address,
     pool: Pool<Client>,
     /// Whether the user is a superuser, whose queries run with fewer rights.
     confined: bool,
@@ -38,8 +36,8 @@ pub struct Postgres {
 
 impl Postgres {
     pub async fn open(url: &str, write: bool) -> Result<Self> {
-        let (config, tls) = address::parse(url)?;
-        let mut this = Self { config, tls, pool: Pool::new(READERS, None), confined: false };
+        let address = Address::parse(url, "".as_ref())?;
+        let mut this = Self { address, pool: Pool::new(READERS, None), confined: false };
         let client = this.connect().await?;
         let reach = client.query_one(include_str!("reach.sql"), &[]).await?;
         let (is_superuser, reaches_files): (bool, bool) = (reach.try_get(0)?, reach.try_get(1)?);
@@ -53,14 +51,7 @@ impl Postgres {
     }
 
     async fn connect(&self) -> Result<Client> {
-        let (client, connection) = self.config.connect(self.tls.clone()).await.map_err(|error| {
-            let error = Error::from(error).to_string();
-            let advice = match error.contains("TLS") {
-                true => ". Add `sslrootcert=FILE` to the URL to trust its certificate, or `sslmode=disable`",
-                false => "",
-            };
-            crate::Unreachable(format!("cannot connect to PostgreSQL: {error}{advice}"))
-        })?;
+        let (client, connection) = self.address.connect().await.map_err(crate::Unreachable)?;
         tokio::spawn(connection);
         self.confine(&client).await?;
         Ok(client)
@@ -97,7 +88,7 @@ impl Postgres {
         let outcome = job.cancel.or(tokio::time::timeout(job.options.timeout, work)).await;
         let outcome =
             outcome.and_then(|timed| timed.map_err(|_| job.options.too_slow())).inspect_err(|_| {
-                let tls = self.tls.clone();
+                let tls = self.address.tls();
                 tokio::spawn(async move { canceller.cancel_query(tls).await });
             })?;
         let is_late = started.elapsed() >= job.options.timeout;

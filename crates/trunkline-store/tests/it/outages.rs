@@ -1,0 +1,153 @@
+//! What only PostgreSQL can do: be reached over TLS, go away, and have nodes that differ.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc;
+
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::oneshot;
+use trunkline_proto::RpcError;
+use trunkline_store::{Error, Heard, Store, params};
+use trunkline_testkit::{Place, Postgres, SECRET, free_port};
+
+use crate::{count, open};
+
+const RAISE: &str = "UPDATE counts SET n = n + 1";
+
+async fn refusal(place: &Place, secrets: Option<&str>) -> String {
+    Store::open_with(place.folder(), place.location(), secrets).await.err().unwrap().to_string()
+}
+
+#[tokio::test]
+async fn a_restart_fails_nothing_afterwards_and_hearers_are_told() {
+    let Some(mut server) = Postgres::start() else { return };
+    let store = open(&Place::at(server.url())).await;
+    let mut hearer = store.hear("tea");
+    assert_eq!(hearer.next().await, Heard::Missed);
+    for (raised, end) in [(1, Postgres::stop as fn(&mut Postgres)), (2, Postgres::kill)] {
+        tokio::join!(count(&store), count(&store), count(&store));
+        // This thread is the runtime's only one, so the pool cannot have noticed.
+        end(&mut server);
+        server.start_again();
+        store.execute(RAISE, &[]).await.unwrap();
+        assert_eq!(count(&store).await, raised);
+        assert_eq!(hearer.next().await, Heard::Missed);
+        store.announce("tea", "again").await.unwrap();
+        assert_eq!(hearer.next().await, Heard::Text("again".into()));
+    }
+    server.kill();
+    let error = store.execute(RAISE, &[]).await.unwrap_err();
+    assert!(matches!(error, Error::Away(_)), "{error}");
+    assert_eq!(RpcError::from(error).status, Some(503));
+}
+
+#[tokio::test]
+async fn a_database_that_falls_silent_gives_errors_until_it_is_back() {
+    let Some(direct) = Place::postgres() else { return };
+    let url = direct.location().unwrap().0;
+    let address = url.split(['@', '/']).nth(3).unwrap().to_owned();
+    let relay = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let place = Place::at(url.replace(&address, &relay.local_addr().unwrap().to_string()));
+    let (is_silent, silence) = (Arc::new(AtomicBool::new(false)), Arc::new(tokio::sync::Notify::new()));
+    let switches = (is_silent.clone(), silence.clone());
+    tokio::spawn(async move {
+        while let Ok((mut near, _)) = relay.accept().await {
+            let (mut far, (is_silent, silence)) =
+                (TcpStream::connect(&address).await.unwrap(), switches.clone());
+            tokio::spawn(async move {
+                if !is_silent.load(Ordering::Relaxed) {
+                    tokio::select! {
+                        _ = tokio::io::copy_bidirectional(&mut near, &mut far) => return,
+                        () = silence.notified() => {}
+                    }
+                }
+                std::future::pending().await
+            });
+        }
+    });
+    let store = open(&place).await;
+    is_silent.store(true, Ordering::Relaxed);
+    silence.notify_waiters();
+    tokio::task::yield_now().await;
+    let (read, write, transaction) = tokio::join!(
+        store.query("SELECT n FROM counts", &[]),
+        store.execute(RAISE, &[]),
+        store.transaction(|tx| tx.execute(RAISE, &[]))
+    );
+    assert!(matches!(
+        (read, write, transaction),
+        (Err(Error::Away(_)), Err(Error::Away(_)), Err(Error::Away(_)))
+    ));
+    is_silent.store(false, Ordering::Relaxed);
+    assert_eq!(count(&store).await, 0);
+}
+
+#[tokio::test]
+async fn a_node_that_stalls_in_a_transaction_loses_it() {
+    let Some(place) = Place::postgres() else { return };
+    let (stalling, other) = (open(&place).await, open(&place.for_another_node()).await);
+    let ((begun, has_begun), (resume, resumed)) = (oneshot::channel(), mpsc::channel::<()>());
+    let stalled = stalling.transaction(move |tx| {
+        tx.execute("UPDATE counts SET n = 100", &[])?;
+        begun.send(()).unwrap();
+        resumed.recv().ok();
+        Ok::<_, Error>(())
+    });
+    let (stalled, ()) = tokio::join!(stalled, async {
+        has_begun.await.unwrap();
+        other.transaction(|tx| tx.execute(RAISE, &[])).await.unwrap();
+        drop(resume);
+    });
+    assert!(stalled.is_err());
+    assert_eq!(count(&stalling).await, 1);
+}
+
+#[tokio::test]
+async fn a_failure_that_work_ignores_is_no_commit() {
+    let Some(place) = Place::postgres() else { return };
+    let store = open(&place).await;
+    let ignoring = store.transaction(|tx| {
+        let _ = tx.execute("UPDATE missing SET n = 1", params![]);
+        Ok::<_, Error>(())
+    });
+    assert!(ignoring.await.is_err());
+}
+
+#[tokio::test]
+async fn a_node_needs_the_stores_secret() {
+    let Some(place) = Place::postgres() else { return };
+    assert!(refusal(&place, None).await.contains("needs TRUNKLINE_SECRET"));
+    assert_eq!(place.folder().read_dir().unwrap().count(), 0);
+    open(&place).await;
+    let other = "0f".repeat(32);
+    assert!(refusal(&place, Some(&other)).await.contains("does not hold this store's secret"));
+    Store::open_with(place.folder(), place.location(), Some(&format!("{other},{SECRET}"))).await.unwrap();
+}
+
+#[tokio::test]
+async fn tls_checks_the_certificate_and_no_error_holds_the_password() {
+    let Some(server) = Postgres::shared() else { return };
+    let url = server.new_database().replace("postgres://trunkline@", "postgresql://trunkline:hunter2@");
+    let closed = format!("postgres://ada:hunter2@127.0.0.1:{}/shop", free_port());
+    for (url, hint) in [
+        (format!("{url}?sslmode=require"), "sslrootcert"),
+        (format!("{url}?sslmode=perhaps"), "sslmode"),
+        (format!("{url}_missing"), "does not exist"),
+        (closed, "cannot connect"),
+    ] {
+        let error = refusal(&Place::at(url), Some(SECRET)).await;
+        assert!(error.contains(hint) && !error.contains("hunter2"), "{error}");
+    }
+    let certificate = server.folder.path().join("data/server.crt");
+    let store =
+        open(&Place::at(format!("{url}?sslmode=verify-full&sslrootcert={}", certificate.display()))).await;
+    let rows = store.query("SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()", &[]).await.unwrap();
+    assert!(rows[0].get::<bool>(0).unwrap());
+}
+
+#[tokio::test]
+async fn a_database_that_cannot_hold_all_text_is_refused() {
+    let Some(server) = Postgres::shared() else { return };
+    server.run("CREATE DATABASE latin OWNER trunkline ENCODING 'LATIN1' TEMPLATE template0");
+    assert!(refusal(&Place::at(server.url_of("trunkline", "latin")), Some(SECRET)).await.contains("UTF8"));
+}
