@@ -2,10 +2,11 @@
 
 use std::sync::OnceLock;
 
-use jsonschema::Validator;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use trunkline_proto::{Json, Object, arguments};
+
+use super::validator::Validator;
 
 /// What a schema can demand and a Rust type's own decoding does not.
 const CONSTRAINTS: [&str; 9] = [
@@ -19,7 +20,6 @@ const CONSTRAINTS: [&str; 9] = [
     "\"not\"",
     "\"if\"",
 ];
-const MAX_FAULTS_NAMED: usize = 5;
 
 pub(super) struct Checker {
     pub schema: Value,
@@ -48,23 +48,11 @@ impl Checker {
     }
 
     fn validator(&self) -> Result<&Validator, String> {
-        let build = || {
-            jsonschema::validator_for(&self.schema)
-                .map_err(|error| format!("the schema is not valid: {error}"))
-        };
-        self.validator.get_or_init(build).as_ref().map_err(Clone::clone)
+        self.validator.get_or_init(|| Validator::new(&self.schema)).as_ref().map_err(Clone::clone)
     }
 
     pub fn validate(&self, value: &Value) -> Result<(), String> {
-        let faults = self.validator()?.iter_errors(value).take(MAX_FAULTS_NAMED).map(|fault| {
-            // Masked, since the value may be long or secret.
-            match fault.instance_path().as_str().trim_start_matches('/') {
-                "" => fault.masked().to_string(),
-                path => format!("`{path}`: {}", fault.masked()),
-            }
-        });
-        let faults: Vec<_> = faults.collect();
-        if faults.is_empty() { Ok(()) } else { Err(faults.join("; ")) }
+        self.validator()?.validate(value)
     }
 
     pub fn decode<A: DeserializeOwned>(&self, given: Option<&Json>) -> Result<A, String> {
@@ -99,7 +87,7 @@ impl Checker {
             return Err("the arguments must be an object".into());
         }
         if self.needs_validator {
-            self.validate(&given.to_value())?;
+            self.validate(&given.decode().map_err(|fault| fault.to_string())?)?;
         }
         given.decode().map_err(|fault| {
             let place = serde_path_to_error::deserialize::<_, A>(&mut given.deserializer())

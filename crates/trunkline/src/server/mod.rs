@@ -9,6 +9,7 @@ mod registry;
 mod schema;
 mod serving;
 mod tasks;
+mod validator;
 
 use std::any::{Any, TypeId};
 use std::collections::HashMap;
