@@ -71,17 +71,21 @@ pub async fn drive_to_end(service: &dyn Service, request: &Request, cx: &Context
             Some(task) => task,
             None => drive(service, request, &cx, limits).await?,
         };
-        let Some(id) = result.get_str("taskId").filter(|_| ResultType::of(&result) == ResultType::Task)
-        else {
-            return Ok(result);
-        };
-        let reply = await_task(service, &id, &cx).await;
-        if reply.is_err() {
-            let _ = service.call(Request::about_task(Method::CancelTask, &id), cx.aside()).await;
-        }
-        reply
+        outcome_of(service, result, &cx).await
     })
     .await
+}
+
+/// A result as it is, unless it is a task: that is waited for, and cancelled if the waiting fails.
+pub async fn outcome_of(service: &dyn Service, result: Object, cx: &Context) -> Reply {
+    let Some(id) = result.get_str("taskId").filter(|_| ResultType::of(&result) == ResultType::Task) else {
+        return Ok(result);
+    };
+    let reply = await_task(service, &id, cx).await;
+    if reply.is_err() {
+        let _ = service.call(Request::about_task(Method::CancelTask, &id), cx.aside()).await;
+    }
+    reply
 }
 
 /// Polls a task to its end, and has `cx` answer its questions. Gives what the call would have given.

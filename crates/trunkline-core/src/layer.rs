@@ -47,6 +47,12 @@ pub trait Layer: Send + Sync + 'static {
     fn offers(&self, _user: &User, _target: &Target) -> bool {
         true
     }
+
+    /// Whether it works on the server's own machine, as on its files. A gateway runs such a layer after all
+    /// the others, on the node that has the server.
+    fn runs_beside_server(&self) -> bool {
+        false
+    }
 }
 
 /// The layers that a call has still to pass, and the callee after them.

@@ -22,7 +22,7 @@ mod user;
 
 pub use context::{Answerer, ClientLink, Context, Sink};
 pub use desk::Desk;
-pub use drive::{await_task, drive, drive_to_end, needs_tasks};
+pub use drive::{await_task, drive, drive_to_end, needs_tasks, outcome_of};
 pub use hub::{Hub, Listening, listen, wanted_notices};
 pub use layer::{Layer, Next, Target, TargetKind};
 pub use limits::Limits;

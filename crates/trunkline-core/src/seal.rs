@@ -1,5 +1,6 @@
 //! State that travels through the client, encrypted and tied to one call.
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -19,8 +20,9 @@ const SALT_BYTES: usize = 16;
 /// Seals values so that only holders of the same secret can read or forge them.
 #[derive(Clone)]
 pub struct Sealer {
-    /// The first seals. All open, so that a fleet can change its secret while running.
+    /// One seals. All open, so that a fleet can change its secret while running.
     ring: Arc<[hkdf::Prk]>,
+    sealing: Arc<AtomicUsize>,
 }
 
 /// What a sealed value is good for. It opens only under an equal binding.
@@ -95,7 +97,26 @@ impl Sealer {
     /// A sealer that seals with `secret` and also opens what `earlier` secrets sealed.
     pub fn new(secret: &[u8; 32], earlier: &[[u8; 32]]) -> Self {
         let salt = hkdf::Salt::new(hkdf::HKDF_SHA256, b"trunkline sealed state");
-        Self { ring: [secret].into_iter().chain(earlier).map(|secret| salt.extract(secret)).collect() }
+        let ring = [secret].into_iter().chain(earlier).map(|secret| salt.extract(secret)).collect();
+        Self { ring, sealing: Arc::default() }
+    }
+
+    /// Has this sealer and its clones seal with another secret: 0 is `secret`, 1 the first of `earlier`.
+    pub fn seal_with(&self, place: usize) {
+        self.sealing.store(place.min(self.ring.len() - 1), Relaxed);
+    }
+
+    /// A key for another `purpose` from each secret, the sealing one first.
+    pub fn derive(&self, purpose: &str) -> Vec<[u8; 32]> {
+        let derive = |secret: &hkdf::Prk| {
+            let (mut key, info) = ([0; 32], [b"a key of its own for ", purpose.as_bytes()]);
+            let filled = secret.expand(&info, hkdf::HKDF_SHA256).and_then(|made| made.fill(&mut key));
+            filled.expect("the key length is valid");
+            key
+        };
+        let mut keys: Vec<_> = self.ring.iter().map(derive).collect();
+        keys.swap(0, self.sealing.load(Relaxed));
+        keys
     }
 
     /// Seals `value` for `lifetime`.
@@ -103,7 +124,11 @@ impl Sealer {
         let salt = random::<SALT_BYTES>();
         let expiry = now().saturating_add(lifetime).as_millis().try_into().unwrap_or(u64::MAX);
         let mut body = [&u64::to_le_bytes(expiry)[..], &binding.0, Json::of(value).as_bytes()].concat();
-        let sealed = key(&self.ring[0], &salt).seal_in_place_append_tag(nonce(), Aad::empty(), &mut body);
+        let sealed = key(&self.ring[self.sealing.load(Relaxed)], &salt).seal_in_place_append_tag(
+            nonce(),
+            Aad::empty(),
+            &mut body,
+        );
         sealed.expect("the value is within the cipher's limit");
         BASE64.encode([&salt[..], &body].concat())
     }

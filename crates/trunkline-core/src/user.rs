@@ -19,6 +19,8 @@ pub struct User {
     pub is_admin: bool,
     /// Fires when the credential is revoked or expires, which ends the streams opened with it.
     pub revoked: Option<CancellationToken>,
+    /// Whether the credential ends as a matter of course, as an OAuth token does. That costs no call its result.
+    pub lapses: bool,
 }
 
 impl User {

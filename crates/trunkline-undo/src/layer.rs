@@ -26,6 +26,11 @@ pub async fn with_call_id<T>(id: String, call: impl Future<Output = T>) -> T {
     CALL_ID.scope(id, call).await
 }
 
+/// The id that [`with_call_id`] has set, to hand on with a call that another process will cover.
+pub fn call_id() -> Option<String> {
+    CALL_ID.try_with(Clone::clone).ok()
+}
+
 /// Records the changes of each tool call that is not read-only. A call that cannot be covered is refused.
 pub struct UndoLayer {
     undo: Undo,
@@ -72,7 +77,7 @@ impl UndoLayer {
             turn = self.undo.turns.take(folders, &self.settings) => turn.map_err(refusal)?,
             () = cx.cancel.cancelled() => return Err(RpcError::cancelled()),
         };
-        let id = CALL_ID.try_with(Clone::clone).unwrap_or_else(|_| random_id());
+        let id = call_id().unwrap_or_else(random_id);
         let call = Call { id, time: now_ms(), user: cx.user.name.clone(), tool: next.target.name.clone() };
         let journal = self.undo.journal().await.map_err(refusal)?;
         journal.begin(&call, folders, &self.settings).await.map_err(refusal)?;
@@ -118,6 +123,10 @@ impl Layer for UndoLayer {
             Some(folders) => Box::pin(self.covered(folders, request, cx, next)),
             None => next.call(request, cx),
         }
+    }
+
+    fn runs_beside_server(&self) -> bool {
+        true
     }
 }
 

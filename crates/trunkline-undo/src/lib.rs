@@ -25,7 +25,7 @@ use trunkline_store::Store;
 
 pub use history::Call;
 use journal::Journal;
-pub use layer::{UndoLayer, with_call_id};
+pub use layer::{UndoLayer, call_id, with_call_id};
 pub use plan::{Effect, Preview, Step};
 use turn::Turns;
 

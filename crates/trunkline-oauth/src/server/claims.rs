@@ -62,6 +62,7 @@ pub fn read(
         scopes: Some(scopes(claims, options)),
         credential: client.map(crate::printable),
         revoked: None,
+        lapses: true,
     };
     Ok((user, expires_ms))
 }
