@@ -1,9 +1,9 @@
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 use trunkline_proto::{Fault, Json, Notification, Object, Reply, Request, RpcError};
 
+use crate::sync::Mutex;
 use crate::{Answerer, BoxFuture, CancellationToken, Sink, random_id};
 
 /// Holds a server's questions until a caller comes by with answers.

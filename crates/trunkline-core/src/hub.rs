@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use tokio::sync::oneshot;
 use trunkline_proto::types::{Filter, Level};
 use trunkline_proto::{Json, Method, Notification, Object, Request, RpcError};
 
+use crate::sync::Mutex;
 use crate::{Context, Service, Sink};
 
 const MAX_WATCHED: usize = 4096;

@@ -7,6 +7,7 @@ pub mod accept;
 pub mod connect;
 pub mod process;
 pub mod stdio;
+pub mod sync;
 
 mod context;
 mod desk;

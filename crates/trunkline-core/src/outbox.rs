@@ -3,13 +3,13 @@
 use std::io;
 use std::task::Poll;
 
-use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::Notify;
 use trunkline_proto::lines::Lines;
 use trunkline_proto::{Message, MessageLimits, Unreadable};
 
 use crate::CancellationToken;
+use crate::sync::Mutex;
 
 /// Above this, senders that can wait do.
 const COMFORTABLE_BYTES: usize = 1 << 20;

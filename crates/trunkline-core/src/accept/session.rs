@@ -7,7 +7,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use futures_util::future::join_all;
-use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use trunkline_proto::types::Level;
 use trunkline_proto::{
@@ -17,6 +16,7 @@ use trunkline_proto::{
 
 use super::questions::{OpenQuestions, Standalone};
 use super::{Caller, Host, Incoming, ModernCall, Outlet, claims_modern, take_progress_token, tasks};
+use crate::sync::Mutex;
 use crate::{BoxFuture, CancellationToken, ClientLink, Context, User, catch_panic, drive_to_end};
 
 /// What is left to do for a received message. It gives the reply, unless the client has cancelled.

@@ -4,7 +4,6 @@ use std::collections::HashSet;
 use std::sync::{Arc, OnceLock, Weak};
 
 use bytes::Bytes;
-use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
@@ -14,6 +13,7 @@ use trunkline_proto::{
 };
 
 use super::{Options, Transport, own_id, questions};
+use crate::sync::Mutex;
 use crate::{Answerer, CancellationToken, Hub, Limits, Sink};
 
 /// The receiving side of a connection.

@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use parking_lot::Mutex;
 use trunkline_proto::types::{Filter, Level};
 use trunkline_proto::{Fault, Json, Method, Object, Reply, Request, RpcError, code, translate};
 
 use super::{Connection, handshake, park, tasks};
+use crate::sync::Mutex;
 use crate::{BoxFuture, Context, wanted_notices};
 
 #[derive(Default)]

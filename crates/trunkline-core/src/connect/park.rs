@@ -4,12 +4,12 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use tokio::task::JoinHandle;
 use tokio_util::sync::DropGuard;
 use trunkline_proto::{Json, Method, Object, Reply, Request, RpcError, code, translate};
 
 use super::Connection;
+use crate::sync::Mutex;
 use crate::{Binding, CancellationToken, Context, Desk, random_id};
 
 /// The parked calls by ticket, each with the timer that ends it.

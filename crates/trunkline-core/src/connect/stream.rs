@@ -1,6 +1,5 @@
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::task::JoinHandle;
 use trunkline_proto::{Fault, Message, RpcError};
@@ -8,6 +7,7 @@ use trunkline_proto::{Fault, Message, RpcError};
 use super::{Dial, Headers, Inbox, Transport};
 use crate::BoxFuture;
 use crate::outbox::{Outbox, read_lines};
+use crate::sync::Mutex;
 
 /// Newline-delimited messages on a pair of byte streams.
 pub(crate) struct StreamTransport {

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use trunkline_proto::types::{Task, TaskStatus, TaskSupport};
 use trunkline_proto::{Json, Method, Object, Reply, Request, RpcError, code, keys, translate};
 
 use super::Connection;
+use crate::sync::Mutex;
 use crate::{Context, Desk};
 
 /// The tasks whose `tasks/result` we keep open, since that is where a legacy task's questions arrive.

@@ -1,12 +1,12 @@
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use parking_lot::RwLock;
 use trunkline_proto::headers::Mirrored;
 use trunkline_proto::types::{Execution, TaskSupport};
 use trunkline_proto::{Json, Method, Object, Request};
 
 use super::Connection;
+use crate::sync::RwLock;
 use crate::{Context, list_all};
 
 /// What calling a tool needs to know from its definition. It is noted as lists pass by.

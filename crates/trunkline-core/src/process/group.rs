@@ -10,9 +10,10 @@ mod platform {
     use std::process::{Command, Stdio};
     use std::time::Duration;
 
-    use parking_lot::Mutex;
     use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
     use tokio::process::Child;
+
+    use crate::sync::Mutex;
 
     const TERM_TIME: Duration = Duration::from_secs(1);
 

@@ -11,7 +11,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use environment::clean_command;
-use parking_lot::Mutex;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::process::{Child, ChildStderr};
 use tokio::time::timeout;
@@ -19,6 +18,7 @@ use trunkline_proto::{Fault, Message, RpcError};
 
 use self::group::Group;
 use crate::connect::{Dial, Headers, Inbox, StreamTransport, Transport};
+use crate::sync::Mutex;
 use crate::{BoxFuture, CancellationToken};
 
 /// How long a child has to exit by itself once its input is closed. That is what stops `docker run -i`.

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use parking_lot::Mutex;
+use trunkline_core::sync::Mutex;
 use trunkline_core::{BoxFuture, Context, User};
 use trunkline_proto::{Object, Reply, Request, RpcError};
 

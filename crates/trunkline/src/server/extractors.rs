@@ -3,9 +3,9 @@
 use std::any::{TypeId, type_name};
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use serde::Serialize;
 use trunkline_core::CancellationToken;
+use trunkline_core::sync::Mutex;
 use trunkline_proto::types::{Content, Level, LogMessage, ProgressReport};
 use trunkline_proto::{Json, Method, Object, Request, RpcError, keys};
 

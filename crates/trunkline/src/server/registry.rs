@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use indexmap::IndexMap;
-use parking_lot::RwLock;
 use serde::Serialize;
+use trunkline_core::sync::RwLock;
 use trunkline_core::{Hub, Target, TargetKind};
 use trunkline_proto::Json;
 use trunkline_proto::headers::Mirrored;

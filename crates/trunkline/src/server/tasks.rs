@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use tokio::time::Instant;
+use trunkline_core::sync::Mutex;
 use trunkline_core::{BoxFuture, CancellationToken, Context, Desk, drive, random_id, timestamp};
 use trunkline_proto::types::{Task, TaskStatus, Tool};
 use trunkline_proto::{Method, Object, Reply, Request, RpcError, keys};
