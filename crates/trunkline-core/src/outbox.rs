@@ -86,7 +86,7 @@ impl Outbox {
 }
 
 /// Goes to the back of the run queue. Tokio's own `yield_now` also polls the system, which costs a call.
-async fn let_ready_tasks_run() {
+pub async fn let_ready_tasks_run() {
     let mut yielded = false;
     std::future::poll_fn(|cx| {
         if std::mem::replace(&mut yielded, true) {
