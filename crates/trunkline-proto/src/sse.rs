@@ -65,9 +65,12 @@ impl Decoder {
 
     /// The next whole event that has data.
     pub fn next_event(&mut self) -> Result<Option<Event>, RpcError> {
-        while let Some(line) = self.next_line() {
+        while let Some(line) = self.next_line()? {
             if !line.is_empty() {
                 self.read_field(line);
+                if self.data.as_ref().is_some_and(|data| data.len() > self.limits.max_bytes) {
+                    return Err(self.limits.too_large());
+                }
                 continue;
             }
             self.last_id = self.pending_id.take().or(self.last_id.take()).filter(|id| !id.is_empty());
@@ -76,30 +79,31 @@ impl Decoder {
                 return Ok(Some(Event { name, data: data.freeze() }));
             }
         }
-        let held = self.buffer.len() + self.data.as_ref().map_or(0, BytesMut::len);
-        if held > self.limits.max_bytes.saturating_add("data: ".len()) {
-            return Err(self.limits.too_large());
-        }
         Ok(None)
     }
 
-    fn next_line(&mut self) -> Option<BytesMut> {
+    fn next_line(&mut self) -> Result<Option<BytesMut>, RpcError> {
         if !self.buffer.is_empty()
             && std::mem::take(&mut self.after_carriage_return)
             && self.buffer[0] == b'\n'
         {
             let _ = self.buffer.split_to(1);
         }
-        let Some(offset) = memchr::memchr2(b'\n', b'\r', &self.buffer[self.searched..]) else {
-            self.searched = self.buffer.len();
-            return None;
-        };
-        let mut line = self.buffer.split_to(std::mem::take(&mut self.searched) + offset);
+        let end = memchr::memchr2(b'\n', b'\r', &self.buffer[self.searched..]);
+        self.searched = end.map_or(self.buffer.len(), |offset| self.searched + offset);
+        // Whole or not, so that the outcome does not depend on where the stream was cut.
+        if self.searched > self.limits.max_bytes.saturating_add("\u{feff}data: ".len()) {
+            return Err(self.limits.too_large());
+        }
+        if end.is_none() {
+            return Ok(None);
+        }
+        let mut line = self.buffer.split_to(std::mem::take(&mut self.searched));
         self.after_carriage_return = self.buffer.split_to(1)[0] == b'\r';
         if !std::mem::replace(&mut self.started, true) && line.starts_with(b"\xEF\xBB\xBF") {
             line = line.split_off(3);
         }
-        Some(line)
+        Ok(Some(line))
     }
 
     fn read_field(&mut self, mut line: BytesMut) {
@@ -115,7 +119,9 @@ impl Decoder {
             }
             (b"event", _) => self.name = Some(text()),
             (b"id", _) if !value.contains(&0) => self.pending_id = Some(text()),
-            (b"retry", _) => self.retry = text().parse().ok().map(Duration::from_millis).or(self.retry),
+            (b"retry", _) if value.iter().all(u8::is_ascii_digit) => {
+                self.retry = text().parse().ok().map(Duration::from_millis).or(self.retry);
+            }
             _ => {}
         }
     }

@@ -114,3 +114,23 @@ fn an_endless_event_is_refused() {
         assert!(decoder.next_event().unwrap_err().message.contains("maxMessageBytes"));
     }
 }
+
+#[test]
+fn the_limit_on_an_event_does_not_depend_on_the_cut() {
+    for (length, fits) in [(1000, true), (1001, false)] {
+        let stream = format!("data: {}\nid: a long id after the data\n\n", "x".repeat(length));
+        for piece in [1, 7, 2000] {
+            let mut decoder = Decoder::new(SMALL);
+            let outcome = stream.as_bytes().chunks(piece).find_map(|piece| {
+                decoder.push(piece);
+                decoder.next_event().transpose()
+            });
+            assert_eq!(outcome.unwrap().is_ok(), fits, "{length} bytes in pieces of {piece}");
+        }
+    }
+}
+
+#[test]
+fn a_retry_time_is_digits_alone() {
+    assert_eq!(events([&b"retry: 7\nretry: +8\nretry:\n"[..]]).1.retry, Some(Duration::from_millis(7)));
+}

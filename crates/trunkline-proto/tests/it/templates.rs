@@ -49,6 +49,17 @@ fn each_operator_matches_what_it_would_write() {
         ("s://q?kind=x{&a}", "s://q?kind=x&a=1", Some("a=1")),
         ("s://q?kind={kind}{&a}", "s://q?kind=x", Some("kind=x")),
         ("s://q?kind=x{&a}", "s://q?kind=y&a=1", None),
+        ("f://{name}{.ext}", "f://.profile", Some("name=.profile")),
+        ("f://{name}{/part}{;v}", "f://a;v=1", Some("name=a v=1")),
+        ("f://r{;a,b}", "f://r;b=2", Some("b=2")),
+        ("f://r{;a,ab}", "f://r;ab", Some("ab=")),
+        ("f://{a}{b}", "f://x%C3%A9", Some("a=x b=é")),
+        ("f://{a}2{b}", "f://x2y%20z", Some("a=x b=y z")),
+        ("f://{a}-{b}", "f://me@x-100%", Some("a=me@x b=100%")),
+        ("s://q{?a}{#part}", "s://q?a=1#top", Some("part=top a=1")),
+        ("s://q{?a}{#part}", "s://q#why?a=1", Some("part=why?a=1")),
+        ("s://{+a}{b}{#part}", "s://x/y#top", Some("a=x/ b=y part=top")),
+        ("s://q{?a}", "s://q?a=C#", Some("a=C#")),
     ] {
         assert_eq!(values(template, uri).as_deref(), meant, "{template} on {uri}");
     }
@@ -61,7 +72,7 @@ fn adjacent_variables_cause_no_backtracking() {
 
 #[test]
 fn a_malformed_template_is_refused() {
-    for template in ["x://{a", "x://{}", "x://{+}", &"{a}".repeat(65)] {
+    for template in ["x://{a", "x://{}", "x://{+}", &"{a}".repeat(65), &"{?a}".repeat(300_000)] {
         assert!(Template::parse(template).is_err(), "{template}");
     }
 }
