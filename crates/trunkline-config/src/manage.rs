@@ -151,6 +151,10 @@ pub fn remove(config: &str, name: &str, environment: &Environment) -> Result<()>
     let mut editor = Editor::open(&source.path)?;
     // From the back, so that the indexes of list items hold.
     doomed.iter().rev().try_for_each(|node| editor.put(&node.path, None))?;
+    // A TOML file may have held nothing else, and a blank file is not read as a config.
+    if editor.document()?.blank {
+        editor.put(&files.files[0].map_path(), Some(&json!({})))?;
+    }
     editor.save()
 }
 

@@ -54,6 +54,16 @@ fn toml_of_every_layout_can_be_edited() {
 }
 
 #[test]
+fn a_config_without_its_last_server_is_still_a_config() {
+    for text in ["[mcp_servers.a]\ncommand = 'x'\n", "mcp_servers.a.command = 'x'"] {
+        let home = Home::new();
+        let path = home.write("m.toml", text);
+        remove(&path, "a", &home.environment).unwrap();
+        assert!(home.load(&path).servers.is_empty());
+    }
+}
+
+#[test]
 fn a_new_server_keeps_its_folder_and_its_credential_leaves_the_file() {
     let home = Home::new();
     let new = add(&home, "../new/m.json", "s", &["./notes"], &[("API_KEY", "hush-1")]);
