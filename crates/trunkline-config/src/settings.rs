@@ -59,7 +59,8 @@ section! {
         pub per_user: RateSettings,
         /// Lint findings to silence: `RULE`, or `RULE:NAME` where `*` matches any text.
         pub lint_allow: Vec<String>,
-        /// Where keys, tokens and the audit log are kept: `sqlite:PATH`. The default is in the state folder.
+        /// Where keys, tokens and the audit log are kept: `sqlite:PATH`, or `postgres://...` for
+        /// several nodes. The default is in the state folder.
         pub store: Option<String>,
         /// Accept the access tokens of an identity provider, beside keys.
         pub auth: Option<AuthSettings>,

@@ -152,7 +152,10 @@ impl Service for Admin {
                 }
                 "trunkline/restart" => {
                     let upstream = server()?;
-                    upstream.instances().iter().for_each(|instance| instance.restart());
+                    upstream.restart();
+                    if let Some(fleet) = &gateway.inner.around.setup.fleet {
+                        fleet.tell(&trunkline_fleet::News::Restart(upstream.name().into())).await?;
+                    }
                     Object::new()
                         .with("tools", upstream.live_listing(&Context::default()).await?.tools.len() as u64)
                 }

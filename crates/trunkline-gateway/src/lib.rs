@@ -5,6 +5,7 @@
 
 mod admin;
 mod catalogue;
+mod kept;
 mod large_results;
 #[cfg(unix)]
 pub mod local;
@@ -29,6 +30,7 @@ use trunkline_config::Config;
 use trunkline_core::accept::Host;
 use trunkline_core::connect::Tap;
 use trunkline_core::{BoxFuture, Context, Layer, Service, Target, User};
+use trunkline_fleet::{Fleet, News};
 use trunkline_identity::{Accounts, Gate};
 use trunkline_proto::{Json, Reply, Request, RpcError};
 use trunkline_store::Store;
@@ -49,6 +51,8 @@ pub struct Setup {
     pub store: Store,
     /// Who may call, if the gateway listens with tokens.
     pub gate: Option<Arc<Gate>>,
+    /// The other nodes, if there may be any.
+    pub fleet: Option<Arc<Fleet>>,
     /// Start the servers at once. Otherwise each starts when a request needs it.
     pub eager: bool,
     /// List a server's tools from the last run until it has started.
@@ -69,11 +73,12 @@ impl Setup {
         let home = trunkline_config::home().map_err(SetupError::new)?;
         let chosen = config.settings.store.as_deref().map(|store| (store, config.base.as_path()));
         let store = Store::open(&home, chosen).await.map_err(SetupError::new)?;
-        let (gate, taps, layers) = Default::default();
+        let (gate, fleet, taps, layers) = Default::default();
         Ok(Self {
             home,
             store,
             gate,
+            fleet,
             eager: false,
             use_cache: true,
             audit: false,
@@ -106,7 +111,7 @@ struct Inner {
     around: Arc<Surroundings>,
     plan: ArcSwap<Plan>,
     returned: routing::ReturnedUris,
-    large_results: large_results::Kept,
+    kept: kept::Kept,
     metrics: metrics::Metrics,
     rejected_reload: Mutex<Option<String>>,
     hosts: Mutex<Vec<(Option<String>, Arc<Host>)>>,
@@ -117,12 +122,16 @@ impl Gateway {
     pub async fn start(config: Config, setup: Setup) -> Result<Self, SetupError> {
         let around = Surroundings::open(setup).await?;
         let plan = ArcSwap::from_pointee(Plan::new(config, &around, None)?);
-        let (returned, large_results, metrics, rejected_reload, hosts) = Default::default();
-        let inner =
-            Arc::new(Inner { around, plan, returned, large_results, metrics, rejected_reload, hosts });
+        let store = &around.setup.store;
+        store.migrate(kept::TABLES).await.map_err(SetupError::new)?;
+        let returned = routing::ReturnedUris::open(store).await.map_err(SetupError::new)?;
+        let (kept, (metrics, rejected_reload, hosts)) = (kept::Kept(store.clone()), Default::default());
+        let inner = Arc::new(Inner { around, plan, returned, kept, metrics, rejected_reload, hosts });
         let gateway = Self { inner, profile: None };
         gateway.plan().begin(&gateway.inner.around);
         gateway.follow_accounts();
+        gateway.follow_fleet();
+        gateway.inner.around.in_background(gateway.inner.kept.clone().keep_tidy());
         Ok(gateway)
     }
 
@@ -202,9 +211,10 @@ impl Gateway {
         rules.map(|rules| rules.unmatched(self.targets().iter())).unwrap_or_default()
     }
 
-    /// Whether the servers have had their time to start.
+    /// Whether the servers have had their time to start and, in a fleet, the database answers.
     pub fn is_ready(&self) -> bool {
         self.plan().upstreams.iter().all(|upstream| upstream.is_settled())
+            && self.inner.around.setup.fleet.as_ref().is_none_or(|fleet| fleet.is_in_touch())
     }
 
     /// Stops the servers, and waits until they have gone.
@@ -220,7 +230,7 @@ impl Gateway {
     /// A user who signs in or out, in any process, gets a new connection and new lists.
     fn follow_accounts(&self) {
         let (around, inner) = (self.inner.around.clone(), Arc::downgrade(&self.inner));
-        tokio::spawn(around.stopping.clone().run_until_cancelled_owned(async move {
+        self.inner.around.in_background(async move {
             let changed = |user: &str, server: &str| {
                 let Some(plan) = inner.upgrade().map(|inner| inner.plan.load_full()) else { return };
                 plan.upstream(server)
@@ -228,7 +238,23 @@ impl Gateway {
                     .for_each(|upstream| upstream.account_changed(&User::named(user)));
             };
             around.accounts.watch(changed).await
-        }));
+        });
+    }
+
+    fn follow_fleet(&self) {
+        let Some(mut feed) = self.inner.around.setup.fleet.as_ref().map(Fleet::news) else { return };
+        let gateway = self.clone();
+        self.inner.around.in_background(async move {
+            loop {
+                for news in feed.next().await {
+                    let plan = gateway.plan();
+                    match news {
+                        News::Diverged(copy) => plan.upstream(&copy.server).map(|known| known.follow(&copy)),
+                        News::Restart(server) => plan.upstream(&server).map(|known| known.restart()),
+                    };
+                }
+            }
+        });
     }
 }
 

@@ -26,6 +26,8 @@ pub(crate) struct Plan {
     pub upstreams: Vec<Arc<Upstream>>,
     pub slots: Vec<Arc<Slot>>,
     pub layers: Vec<Arc<dyn Layer>>,
+    /// The layers that run last, on the node that has the server.
+    pub beside_server: Vec<Arc<dyn Layer>>,
     pub lock: Option<Lock>,
     /// Fires when a reload has put another plan in this one's place.
     pub replaced: CancellationToken,
@@ -68,6 +70,7 @@ impl Plan {
     ) -> Result<Self, SetupError> {
         settle_entries(&mut config, around.setup.single_client);
         let (layers, lock) = (around.layers(&config)?, Lock::load(&config)?);
+        let (beside_server, layers) = layers.into_iter().partition(|layer| layer.runs_beside_server());
         let (config, limits) = (Arc::new(config.clone()), limits_of(&config.settings.limits));
         let upstreams: Vec<_> = (config.servers.iter())
             .map(|entry| {
@@ -89,6 +92,7 @@ impl Plan {
             upstreams,
             slots,
             layers,
+            beside_server,
             lock,
             replaced,
             guards_results,

@@ -30,7 +30,7 @@ impl Gateway {
         let dropped =
             old.upstreams.iter().filter(|old| !new.upstreams.iter().any(|kept| Arc::ptr_eq(kept, old)));
         dropped.for_each(|upstream| upstream.retire());
-        for kind in [Kind::Tools, Kind::Prompts, Kind::Resources] {
+        for kind in Kind::ANNOUNCED {
             around.publish(None, &Request::bare(kind.change_notice()), |_| true);
         }
         Ok(())
@@ -41,7 +41,7 @@ impl Gateway {
     pub fn follow_edits<E: std::fmt::Display>(&self, load: impl Fn() -> Result<Config, E> + Send + 'static) {
         let gateway = self.clone();
         let mut in_force = stamps(&self.config());
-        tokio::spawn(self.inner.around.stopping.clone().run_until_cancelled_owned(async move {
+        self.inner.around.in_background(async move {
             let mut last_seen = in_force.clone();
             let mut are_rules_checked = false;
             while !in_force.is_empty() {
@@ -64,7 +64,7 @@ impl Gateway {
                 *gateway.inner.rejected_reload.lock() = outcome.err().map(|error| error.to_string());
                 (in_force, are_rules_checked) = (now, false);
             }
-        }));
+        });
     }
 }
 

@@ -59,6 +59,11 @@ impl Surroundings {
         }
     }
 
+    /// Runs `work` until the gateway stops.
+    pub fn in_background(&self, work: impl Future<Output: Send> + Send + 'static) {
+        tokio::spawn(self.stopping.clone().run_until_cancelled_owned(async { drop(work.await) }));
+    }
+
     pub fn sealer(&self) -> &Sealer {
         self.setup.store.sealer()
     }

@@ -3,6 +3,7 @@
 //!
 //! These are test fixtures, so they panic, with a message that says what to do.
 
+mod fleet;
 pub mod peers;
 #[cfg(unix)]
 mod postgres;
@@ -12,6 +13,7 @@ mod stores;
 
 use std::path::Path;
 
+pub use fleet::{FLEET_TOKEN, Site, balancer};
 #[cfg(unix)]
 pub use postgres::Postgres;
 pub use process::{Server, free_port, output_of, stdout_of};

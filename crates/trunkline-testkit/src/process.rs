@@ -55,6 +55,13 @@ impl Server {
         self.process.log()
     }
 
+    /// Waits for a server that has been told to end, and for the last of its output.
+    pub fn wait(&mut self) -> ExitStatus {
+        let ended = poll(START_LIMIT, || self.process.exit_status());
+        poll(STOP_LIMIT, || self.process.is_drained().then_some(()));
+        ended.unwrap_or_else(|| panic!("{} has not ended within {START_LIMIT:?}", self.process.name))
+    }
+
     /// Asks the server to stop, with SIGTERM where there is one, and kills it if it does not.
     pub fn stop(mut self) -> ExitStatus {
         self.process.stop()

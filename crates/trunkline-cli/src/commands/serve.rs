@@ -36,6 +36,12 @@ impl Args {
         if self.shared {
             return self.share(config, stop).await;
         }
+        #[cfg(not(unix))]
+        if self.shared {
+            return Err(crate::exit::usage(
+                "--shared needs Unix sockets: use --listen, and give clients its URL",
+            ));
+        }
         let setup = Setup::open(&config).await?;
         self.with_gateway(config, setup, async |gateway| {
             Ok(trunkline_core::stdio::serve(Host::clone(&*gateway.host(self.profile.as_deref())?), stop)

@@ -42,7 +42,10 @@ fn faults(results: &Path, scenario: &str) -> Vec<String> {
 
 /// Runs every scored server scenario of both revisions, and those of the tasks extension.
 fn passes_server_scenarios(command: &mut Command) {
-    let server = Server::start(command.args(["--listen", "127.0.0.1:0"]));
+    passes_server_scenarios_at(&Server::start(command.args(["--listen", "127.0.0.1:0"])));
+}
+
+fn passes_server_scenarios_at(server: &Server) {
     let mut found = Vec::new();
     for (revision, scored, for_tasks) in [(LEGACY, 30, 0), (MODERN, 37, 10)] {
         let mut scenarios = requirements(revision, "server");
@@ -97,6 +100,17 @@ fn server_scenarios_pass_through_a_gateway_on_a_config() {
     });
     fs::write(&config, text.to_string()).unwrap();
     passes_server_scenarios(&mut gateway(config.to_str().unwrap(), &folder.path().join("home")));
+}
+
+#[cfg(unix)]
+#[test]
+fn server_scenarios_pass_through_nginx_and_three_nodes() {
+    let servers = json!({ "fixture": { "command": example("conformance_server") } });
+    let settings = json!({ "servers": { "fixture": { "prefix": "" } } });
+    let Some(site) = crate::fleet::site(servers, settings) else { return };
+    let nodes = ["a", "b", "c"].map(|name| crate::fleet::open_node(&site, name));
+    let nginx = trunkline_testkit::balancer(site.folder.path(), nodes.each_ref().map(Server::address));
+    nginx.iter().for_each(passes_server_scenarios_at);
 }
 
 fn passes_as_client(selection: &[&str]) {

@@ -15,6 +15,8 @@ use trunkline_testkit::{Server, example};
 
 use self::checks::test_each_check;
 use self::way::{Way, refused, said, soon};
+#[cfg(unix)]
+use crate::fleet;
 
 const TRUNKLINE: &str = env!("CARGO_BIN_EXE_trunkline");
 const ERAS: [Revision; 2] = [Revision::LATEST, Revision::LATEST_LEGACY];
@@ -110,10 +112,9 @@ async fn row_of_cells(way: &Way) -> usize {
 
 test_each_check!(in_each_pairing);
 
-/// Each pairing of eras has a child behind HTTP, and a remote server behind stdio.
+/// Each pairing of eras has a child behind HTTP, a remote server behind stdio, and a child on another node.
 async fn in_each_pairing(name: &str, check: impl AsyncFn(&Way)) {
     // A legacy server is offered roots only if it has one client.
-
     let settings = json!({ "fixture": { "prefix": "", "instance": if name == "roots" { "per-client" } else { "per-user" } } });
     for (client, server) in ERAS.into_iter().flat_map(|client| ERAS.map(|server| (client, server))) {
         println!("{client} on HTTP to a child of {server}");
@@ -125,5 +126,15 @@ async fn in_each_pairing(name: &str, check: impl AsyncFn(&Way)) {
         let remote = remote(server);
         let setup = Setup::new(json!({ "fixture": { "url": remote.url() } }), settings.clone());
         soon(check(&setup.on_stdio(client, server))).await;
+
+        #[cfg(unix)]
+        if let Some(site) = fleet::site(json!({ "fixture": child(server) }), json!({ "servers": settings })) {
+            println!("{client} through one node to a child of {server} on another");
+            let home = fleet::open_node(&site, "home");
+            let claiming = Way::to(home.url().into(), Revision::LATEST, server).client().await;
+            soon(claiming.tools()).await.unwrap();
+            let entry = fleet::open_node(&site, "entry");
+            soon(check(&Way::to(entry.url().into(), client, server))).await;
+        }
     }
 }

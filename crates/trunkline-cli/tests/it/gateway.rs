@@ -2,7 +2,7 @@
 
 mod catalogue;
 mod commands;
-mod operating;
+pub mod operating;
 mod supervision;
 
 use std::path::{Path, PathBuf};
@@ -16,7 +16,7 @@ use trunkline_testkit::{Server, output_of, peers};
 const TRUNKLINE: &str = env!("CARGO_BIN_EXE_trunkline");
 
 /// An entry for `gateway/server.py`.
-fn mock(settings: Value) -> Value {
+pub fn mock(settings: Value) -> Value {
     let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/it/gateway/server.py");
     json!({ "command": peers::program("python"), "args": ["-S", script, settings.to_string()] })
 }
@@ -73,16 +73,16 @@ impl Place {
     }
 }
 
-async fn names(client: &Client) -> Vec<String> {
+pub async fn names(client: &Client) -> Vec<String> {
     client.tools().await.unwrap().into_iter().map(|tool| tool.name).collect()
 }
 
-async fn text(client: &Client, tool: &str, arguments: Value) -> String {
+pub async fn text(client: &Client, tool: &str, arguments: Value) -> String {
     client.call(tool, arguments).await.unwrap().text()
 }
 
 /// Waits for something that is sure to happen, but not at a known moment.
-async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
+pub async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
     for _ in 0..1200 {
         if holds().await {
             return;

@@ -5,6 +5,7 @@ mod chat;
 mod configs;
 mod conformance;
 mod eras;
+mod fleet;
 mod gateway;
 mod guards;
 mod inspector;

@@ -3,6 +3,7 @@
 mod modern;
 mod notices;
 mod questions;
+mod saved;
 mod session;
 mod stream;
 mod tasks;

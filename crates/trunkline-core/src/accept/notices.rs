@@ -57,7 +57,7 @@ impl Session {
         Object::new()
     }
 
-    fn notice_sink(self: &Arc<Self>) -> impl Sink + use<> {
+    pub(super) fn notice_sink(self: &Arc<Self>) -> impl Sink + use<> {
         let session = Arc::downgrade(self);
         move |notice: Notification| {
             let Some(session) = session.upgrade() else { return };

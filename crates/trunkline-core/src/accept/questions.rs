@@ -11,7 +11,7 @@ use crate::{Answerer, BoxFuture, random_id};
 
 #[derive(Default)]
 pub(super) struct OpenQuestions {
-    last_id: u64,
+    pub last_id: u64,
     waiting: FxHashMap<u64, oneshot::Sender<Reply>>,
     client_has_left: bool,
 }

@@ -15,6 +15,7 @@ use trunkline_proto::{
 };
 
 use super::questions::{OpenQuestions, Standalone};
+use super::saved::changes_session;
 use super::{Caller, Host, Incoming, ModernCall, Outlet, claims_modern, take_progress_token, tasks};
 use crate::sync::Mutex;
 use crate::{BoxFuture, CancellationToken, ClientLink, Context, User, catch_panic, drive_to_end};
@@ -42,13 +43,15 @@ pub(super) struct State {
     pub subscriptions: HashMap<String, CancellationToken>,
     pub follows_lists: bool,
     pub tasks: tasks::Known,
+    /// Whether something that [`Session::save`] gives has changed since it last did.
+    pub is_unsaved: bool,
 }
 
 #[derive(Clone)]
 pub(super) struct Handshake {
     pub revision: Revision,
-    capabilities: Capabilities,
-    client_info: Option<Json>,
+    pub capabilities: Capabilities,
+    pub client_info: Option<Json>,
 }
 
 struct Running {
@@ -279,7 +282,11 @@ impl Session {
                     catch_panic(pin!(drive_to_end(&*self.host.service, &request, &cx, &self.host.limits)))
                         .await
                 }
-                false => catch_panic(Box::pin(self.serve_other(request.clone(), cx.clone()))).await,
+                false => {
+                    let reply = catch_panic(Box::pin(self.serve_other(request.clone(), cx.clone()))).await;
+                    self.state.lock().is_unsaved |= reply.is_ok() && changes_session(&request.method);
+                    reply
+                }
             };
             let reply = reply
                 .map(|result| translate::result_down(&request.method, result, cx.revision))

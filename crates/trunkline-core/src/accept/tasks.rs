@@ -16,7 +16,7 @@ const MAX_FINISHED_BYTES: usize = 64 << 20;
 ///
 /// A call that was asked for as a task but finished at once is held whole, since no server knows it.
 #[derive(Default)]
-pub(super) struct Known(VecDeque<(String, Option<Task>)>);
+pub(super) struct Known(pub VecDeque<(String, Option<Task>)>);
 
 impl Known {
     fn add(&mut self, id: String, finished: Option<Task>) {

@@ -1,27 +1,33 @@
 //! The last step: choosing a replica, sending the call under the server's own name, and bringing the result back.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use trunkline_core::{Binding, BoxFuture, Context, Service, TargetKind, await_task, needs_tasks};
+use tokio::time::Instant;
+use trunkline_core::{Binding, BoxFuture, Context, Next, Service, TargetKind};
 use trunkline_proto::types::ResultType;
 use trunkline_proto::{Fault, Json, Object, Reply, Request, RpcError};
 
+use super::Attempt;
+use super::uris::names_uris;
 use crate::Gateway;
 use crate::catalogue::Route;
 use crate::plan::{Plan, Slot};
 use crate::upstream::Lease;
 
-const ROUTE_AGAIN: &str = "the tool changed while the call was on its way: list the tools, and call again";
+/// How often a call follows its server from node to node.
+const MAX_MOVES: usize = 3;
 
 pub(super) struct Forward {
     pub gateway: Gateway,
     pub plan: Arc<Plan>,
     pub route: Arc<Route>,
+    /// Set when the call was not sent because its route is out of date.
+    pub is_stale: AtomicBool,
 }
 
-/// Inside our sealed state: the replica that asked, and its own state.
-type Resumption = (String, Option<Json>);
+/// The copy that asked a question: its replica and, in a fleet, its node.
+type Asker = (String, Option<String>);
 
 impl Service for Forward {
     fn call(&self, request: Request, cx: Context) -> BoxFuture<'_, Reply> {
@@ -30,6 +36,16 @@ impl Service for Forward {
 }
 
 impl Forward {
+    pub async fn through_layers(&self, request: Request, cx: Context) -> Reply {
+        let (route, started) = (&self.route, Instant::now());
+        let reply = Next::new(&route.target, &self.plan.layers, self).call(request, cx).await;
+        route
+            .series
+            .get_or_init(|| self.gateway.inner.metrics.series(route))
+            .record(&reply, started.elapsed());
+        reply
+    }
+
     async fn forward(&self, mut request: Request, mut cx: Context) -> Reply {
         let (route, slot) = (&*self.route, &self.route.slot);
         let pinned =
@@ -41,21 +57,24 @@ impl Forward {
         if must_see_result && cx.capabilities.has_tasks() {
             cx.capabilities = cx.capabilities.with_tasks(false);
         }
-        let mut tries_left = if pinned.is_some() { 0 } else { slot.replicas.len() };
+        let (mut tries_left, mut moves_left) =
+            if pinned.is_some() { (0, 0) } else { (slot.replicas.len(), MAX_MOVES) };
         let (lease, mut result) = loop {
             let ready = pinned.is_none().then(|| lease_now(slot, &cx)).flatten();
             let lease = match ready {
                 Some(lease) => lease,
-                None => Box::pin(self.wait_for_server(pinned.as_deref(), &cx)).await?,
+                None => Box::pin(self.wait_for_server(pinned.as_ref(), &cx)).await?,
             };
             if route.only_signs_in {
                 return Ok(Object::tool_text("You are signed in. List the tools again, and make your call."));
             }
-            match lease.call(request.clone(), cx.clone()).await {
-                Ok(result) => break (lease, result),
-                Err(error) if must_see_result && needs_tasks(&error) => {
-                    let result = Box::pin(run_task(&lease, request.clone(), &cx)).await?;
-                    break (lease, result);
+            let attempt = Attempt { lease, waits_for_task: must_see_result };
+            match attempt.make(&self.plan, &route.target, request.clone(), cx.clone()).await {
+                Ok(result) => break (attempt.lease, result),
+                Err(error)
+                    if moves_left > 0 && error.fault == Some(Fault::NotSent) && attempt.lease.has_moved() =>
+                {
+                    moves_left -= 1;
                 }
                 Err(error) if tries_left > 0 && self.may_retry(&error) => tries_left -= 1,
                 Err(error) => return Err(error),
@@ -64,7 +83,10 @@ impl Forward {
         match ResultType::of(&result) {
             ResultType::InputRequired => self.seal_state(&mut result, &lease, &request, &cx),
             ResultType::Task => result = self.gateway.offer_task(result, lease.server(), &cx),
-            _ => self.gateway.offer_uris(&self.plan, route, &mut result, &cx),
+            _ if names_uris(&self.plan, route, &result) => {
+                Box::pin(self.gateway.offer_uris(&self.plan, route, &mut result, &cx)).await;
+            }
+            _ => {}
         }
         if result.has("cacheScope")
             && (lease.instance.is_personal.load(Relaxed) || self.gateway.tells_callers_apart(&self.plan))
@@ -93,14 +115,25 @@ impl Forward {
     }
 
     /// The layers judged the call by a definition that may be from the cache. The server's own must agree.
-    async fn wait_for_server(&self, pinned: Option<&str>, cx: &Context) -> Result<Lease, RpcError> {
+    async fn wait_for_server(&self, pinned: Option<&Asker>, cx: &Context) -> Result<Lease, RpcError> {
         let route = &self.route;
-        let lease = match lease(&route.slot, pinned, cx).await {
+        let route_again = || {
+            self.is_stale.store(true, Relaxed);
+            let why = "the tool changed while the call was on its way: list the tools, and call again";
+            RpcError::fault(Fault::NotSent, why)
+        };
+        let mut lease = match lease(&route.slot, pinned.map(|(replica, _)| replica.as_str()), cx).await {
             Err(error) if error.fault == Some(Fault::NotSent) && self.plan.replaced.is_cancelled() => {
                 Err(route_again())
             }
             leased => leased,
         }?;
+        // If that node has gone, the present copy says whether it can do anything with the state.
+        if let Some(node) =
+            pinned.and_then(|(_, node)| node.as_deref()).filter(|node| lease.node() != Some(node))
+        {
+            lease = lease.instance.lease_on(node).await.unwrap_or(lease);
+        }
         let now = crate::catalogue::Source::of(&route.slot, cx).listing.unwrap_or_default();
         match &route.original_definition {
             Some(judged)
@@ -124,40 +157,23 @@ impl Forward {
         Binding::call(&format!("gateway {}", self.route.slot.name), &cx.user, &request)
     }
 
-    fn open_state(&self, request: &mut Request, cx: &Context) -> Result<String, RpcError> {
+    fn open_state(&self, request: &mut Request, cx: &Context) -> Result<Asker, RpcError> {
         let sealer = self.gateway.inner.around.sealer();
-        let (replica, state): Resumption =
+        let (asker, state): (Asker, Option<Json>) =
             sealer.open(&self.binding(request, cx), &request.require_str("requestState")?)?;
         request.params.remove("requestState");
         request.params = std::mem::take(&mut request.params).with_some("requestState", state);
-        Ok(replica)
+        Ok(asker)
     }
 
     fn seal_state(&self, result: &mut Object, lease: &Lease, request: &Request, cx: &Context) {
-        let resumption: Resumption = (lease.server().into(), result.remove("requestState"));
+        let resumption = ((lease.server(), lease.node()), result.remove("requestState"));
         let sealer = self.gateway.inner.around.sealer();
         result.set(
             "requestState",
             sealer.seal(&self.binding(request, cx), self.plan.limits.state_lifetime, &resumption),
         );
     }
-}
-
-async fn run_task(lease: &Lease, request: Request, cx: &Context) -> Reply {
-    let cx = cx.clone().with_tasks();
-    let result = lease.call(request, cx.clone()).await?;
-    match result.get_str("taskId").filter(|_| ResultType::of(&result) == ResultType::Task) {
-        Some(id) => await_task(&lease.connection, &id, &cx).await,
-        None => Ok(result),
-    }
-}
-
-fn route_again() -> RpcError {
-    RpcError::fault(Fault::NotSent, ROUTE_AGAIN)
-}
-
-pub(super) fn asks_to_route_again(error: &RpcError) -> bool {
-    error.fault == Some(Fault::NotSent) && error.message == ROUTE_AGAIN
 }
 
 /// The next replica in turn that is running for this caller.

@@ -13,6 +13,7 @@ use trunkline_proto::types::Filter;
 use trunkline_proto::{Method, Notification, Object, Reply, Request, RpcError};
 
 use super::forward;
+use super::tasks::with_offered_id;
 use crate::Gateway;
 use crate::plan::Plan;
 use crate::upstream::Instance;
@@ -123,9 +124,18 @@ impl Gateway {
         let (gateway, gate, seen_by, its_plan) = (self.clone(), gate.clone(), caller.aside(), plan.clone());
         let relay = move |mut notice: Notification| {
             match (&notice.method, notice.params.get_str("uri")) {
-                (Method::TaskChanged, _) => {
-                    notice.params = gateway.present_task(&its_plan, &route, notice.params, &seen_by)
+                // A notice with a result is a task's last, so nothing can overtake it.
+                (Method::TaskChanged, _) if notice.params.has("result") => {
+                    let (gateway, gate, seen_by) = (gateway.clone(), gate.clone(), seen_by.clone());
+                    let (plan, route) = (its_plan.clone(), route.clone());
+                    tokio::spawn(async move {
+                        let task = with_offered_id(&route, notice.params);
+                        notice.params = gateway.present_outcome(&plan, &route, task, &seen_by).await;
+                        gate.notify(notice);
+                    });
+                    return;
                 }
+                (Method::TaskChanged, _) => notice.params = with_offered_id(&route, notice.params),
                 (Method::ResourceUpdated, Some(uri)) => {
                     let offered = uri
                         .strip_prefix(&original)
@@ -138,8 +148,7 @@ impl Gateway {
         };
         let cx = caller.aside();
         let stop = cx.cancel.clone().drop_guard();
-        let opening =
-            caller.cancel.run_until_cancelled(listen(Arc::new(lease.connection.clone()), &filter, cx, relay));
+        let opening = caller.cancel.run_until_cancelled(listen(lease.running.clone(), &filter, cx, relay));
         let (agreed, listening) = opening.await.ok_or_else(RpcError::cancelled)??;
         if agreed.resource_subscriptions.is_empty() && agreed.task_ids.is_empty() {
             return Err(refused());

@@ -1,26 +1,28 @@
 //! A request's way: find its server by table, pass the layers, forward.
 
+mod attempt;
 mod forward;
 mod listen;
 mod lists;
 mod own_tools;
+mod returned;
 mod tasks;
 mod uris;
 
 use std::sync::Arc;
 
+pub(crate) use attempt::Attempt;
 use futures_util::future::join_all;
 pub(crate) use own_tools::{definitions as own_definitions, own_tools};
-use tokio::time::Instant;
-use trunkline_core::{BoxFuture, Context, Next, TargetKind};
+pub(crate) use returned::ReturnedUris;
+use trunkline_core::{BoxFuture, Context, TargetKind};
 use trunkline_proto::{Json, Method, Reply, Request, RpcError, arguments, code};
-pub(crate) use uris::ReturnedUris;
 
 use self::forward::Forward;
-use crate::Gateway;
 use crate::catalogue::{Catalogue, Route, names};
 use crate::plan::Plan;
 use crate::upstream::Kind;
+use crate::{Gateway, large_results};
 
 impl Gateway {
     pub(crate) fn route(&self, request: Request, cx: Context) -> BoxFuture<'_, Reply> {
@@ -76,16 +78,15 @@ impl Gateway {
             if let Some(received) = cx.mirrored.take().filter(|_| !route.mirrored.is_empty()) {
                 route.mirrored.check(request.params.get("arguments"), &received)?;
             }
-            match self.through_layers(&plan, &route, request.clone(), cx.clone()).await {
-                Err(error)
-                    if forward::asks_to_route_again(&error) && std::mem::take(&mut may_route_again) =>
-                {
+            let forward = self.forward(&plan, &route);
+            match forward.through_layers(request.clone(), cx.clone()).await {
+                Err(_) if forward.is_stale.into_inner() && std::mem::take(&mut may_route_again) => {
                     plan = self.plan()
                 }
-                reply => {
-                    return reply
-                        .map(|result| self.inner.large_results.cut(result, &cx.user, &plan.config.settings));
+                Ok(result) if large_results::is_too_long(&result, &plan.config.settings) => {
+                    return Ok(Box::pin(self.inner.kept.cut(result, &cx.user, &plan.config.settings)).await);
                 }
+                reply => return reply,
             }
         }
     }
@@ -93,16 +94,16 @@ impl Gateway {
     async fn get_prompt(&self, request: Request, cx: Context) -> Reply {
         let plan = self.plan();
         let route = self.find(&plan, TargetKind::Prompt, &request.require_str("name")?, &cx).await?;
-        self.through_layers(&plan, &route, request, cx).await
+        self.forward(&plan, &route).through_layers(request, cx).await
     }
 
     async fn read_resource(&self, request: Request, cx: Context) -> Reply {
         let (plan, uri) = (self.plan(), request.require_str("uri")?);
-        if let Some(kept) = self.inner.large_results.read(&uri, &cx.user) {
+        if let Some(kept) = self.inner.kept.resource(&uri, &cx.user).await {
             return kept;
         }
         let route = self.find_resource(&plan, &uri, &cx).await?;
-        self.through_layers(&plan, &route, request, cx).await
+        self.forward(&plan, &route).through_layers(request, cx).await
     }
 
     /// Nothing says whose method this is. A URI decides if it has one; else the servers are asked in turn,
@@ -135,7 +136,7 @@ impl Gateway {
         {
             let route =
                 Arc::new(Route::unlisted(&slot, TargetKind::Extension, method.as_str(), method.as_str()));
-            match self.through_layers(&plan, &route, request.clone(), cx.clone()).await {
+            match self.forward(&plan, &route).through_layers(request.clone(), cx.clone()).await {
                 Err(error) if error.code == code::METHOD_NOT_FOUND => {}
                 reply => return reply,
             }
@@ -165,18 +166,8 @@ impl Gateway {
         }
     }
 
-    async fn through_layers(
-        &self,
-        plan: &Arc<Plan>,
-        route: &Arc<Route>,
-        request: Request,
-        cx: Context,
-    ) -> Reply {
-        let started = Instant::now();
-        let forward = Forward { gateway: self.clone(), plan: plan.clone(), route: route.clone() };
-        let reply = Next::new(&route.target, &plan.layers, &forward).call(request, cx).await;
-        route.series.get_or_init(|| self.inner.metrics.series(route)).record(&reply, started.elapsed());
-        reply
+    fn forward(&self, plan: &Arc<Plan>, route: &Arc<Route>) -> Forward {
+        Forward { gateway: self.clone(), plan: plan.clone(), route: route.clone(), is_stale: false.into() }
     }
 
     /// Looks a tool or prompt up, and if it is unknown, waits for the servers that it could belong to.

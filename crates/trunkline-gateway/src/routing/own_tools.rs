@@ -120,14 +120,14 @@ impl Gateway {
                 Ok(search) => Ok(Outcome::Done(self.search(plan, &search, cx).await)),
                 Err(fault) => Err(fault),
             },
-            PAGING_TOOL => given.decode().map(|Paging { id, offset }| {
-                Outcome::Done(self.inner.large_results.page(
-                    &id,
-                    offset.unwrap_or(0),
-                    &cx.user,
-                    &plan.config.settings,
-                ))
-            }),
+            PAGING_TOOL => match given.decode() {
+                Ok(Paging { id, offset }) => {
+                    let paging =
+                        self.inner.kept.page(&id, offset.unwrap_or(0), &cx.user, &plan.config.settings);
+                    Ok(Outcome::Done(paging.await?))
+                }
+                Err(fault) => Err(fault),
+            },
             _ => given.decode().map(|wrapped: Wrapped| {
                 request.params.set("name", wrapped.name);
                 request.params.set("arguments", wrapped.arguments.unwrap_or(Json::EMPTY_OBJECT));

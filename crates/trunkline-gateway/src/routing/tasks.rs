@@ -6,8 +6,10 @@ use trunkline_core::{Binding, Context, TargetKind};
 use trunkline_proto::{Json, Object, Reply, Request, RpcError, keys};
 
 use super::forward;
+use super::uris::names_uris;
 use crate::Gateway;
 use crate::catalogue::Route;
+use crate::large_results::is_too_long;
 use crate::plan::Plan;
 use crate::upstream::Lease;
 
@@ -52,17 +54,29 @@ impl Gateway {
         let (route, lease) = self.find_task(&plan, &request.require_str("taskId")?, &cx).await?;
         request.params.set("taskId", route.original.clone());
         let task = lease.call(request, cx.clone()).await?;
-        Ok(self.present_task(&plan, &route, task, &cx))
+        Ok(self.present_outcome(&plan, &route, with_offered_id(&route, task), &cx).await)
     }
 
-    pub(super) fn present_task(&self, plan: &Plan, route: &Route, mut task: Object, cx: &Context) -> Object {
-        if task.has("taskId") {
-            task.set("taskId", route.target.name.as_str());
+    /// A finished task's result, as a call's own would be.
+    pub(super) async fn present_outcome(
+        &self,
+        plan: &Plan,
+        route: &Route,
+        task: Object,
+        cx: &Context,
+    ) -> Object {
+        let Some(mut result) = task.get("result").and_then(Json::to_object) else { return task };
+        if names_uris(plan, route, &result) {
+            self.offer_uris(plan, route, &mut result, cx).await;
         }
-        if let Some(mut result) = task.get("result").and_then(Json::to_object) {
-            self.offer_uris(plan, route, &mut result, cx);
-            task.set("result", self.inner.large_results.cut(result, &cx.user, &plan.config.settings));
+        if is_too_long(&result, &plan.config.settings) {
+            result = self.inner.kept.cut(result, &cx.user, &plan.config.settings).await;
         }
-        task
+        task.with("result", result)
     }
+}
+
+pub(super) fn with_offered_id(route: &Route, task: Object) -> Object {
+    let offered = task.has("taskId").then_some(route.target.name.as_str());
+    task.with_some("taskId", offered)
 }

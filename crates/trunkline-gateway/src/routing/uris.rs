@@ -1,10 +1,8 @@
 //! Which server a URI leads to, and keeping that true of the URIs that results hand out.
 
-use std::collections::HashMap;
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use indexmap::IndexMap;
-use parking_lot::Mutex;
 use trunkline_core::{Context, TargetKind};
 use trunkline_proto::{Json, Object, RpcError};
 
@@ -13,12 +11,21 @@ use crate::catalogue::{Catalogue, Route};
 use crate::plan::{Plan, Slot};
 use crate::upstream::Kind;
 
-const MAX_REMEMBERED: usize = 10_000;
 const MAX_URI_BYTES: usize = 2048;
 
-/// For each user, the server whose result last named a URI that is in no list. The oldest give way.
-#[derive(Default)]
-pub(crate) struct ReturnedUris(Mutex<HashMap<String, IndexMap<String, String>>>);
+/// Where a result has the blocks that may hold URIs.
+fn blocks_key(route: &Route) -> &'static str {
+    match route.target.kind {
+        TargetKind::Resource => "contents",
+        TargetKind::Prompt => "messages",
+        _ => "content",
+    }
+}
+
+/// Whether [`Gateway::offer_uris`] may have anything to do.
+pub(super) fn names_uris(plan: &Plan, route: &Route, result: &Object) -> bool {
+    !plan.config.passthrough && result.get(blocks_key(route)).is_some_and(|blocks| blocks.mentions("\"uri\""))
+}
 
 impl Gateway {
     /// The server, and its own form of the URI.
@@ -33,7 +40,7 @@ impl Gateway {
             return Some((slot.clone(), original));
         }
         let returned_by = || {
-            let server = self.inner.returned.0.lock().get(&cx.user.name)?.get(uri)?.clone();
+            let server = self.inner.returned.server_of(uri, &cx.user)?;
             catalogue.sources.iter().map(|source| &source.slot).find(|slot| slot.name == server)
         };
         Some((
@@ -66,6 +73,7 @@ impl Gateway {
         if let Some(route) = look() {
             return Ok(route);
         }
+        self.inner.returned.recall(uri, &cx.user).await?;
         self.prepare_lists(plan, Some(Kind::Resources), cx).await;
         let catalogue = self.catalogue(plan, cx);
         let mut able = catalogue.sources.iter().filter(|source| {
@@ -79,62 +87,50 @@ impl Gateway {
     }
 
     /// Makes each URI in a result one that leads back to the server that gave it.
-    pub(super) fn offer_uris(&self, plan: &Plan, route: &Route, result: &mut Object, cx: &Context) {
-        let key = match route.target.kind {
-            _ if plan.config.passthrough => return,
-            TargetKind::Resource => "contents",
-            TargetKind::Prompt => "messages",
-            _ => "content",
-        };
-        if !result.get(key).is_some_and(|blocks| blocks.mentions("\"uri\"")) {
-            return;
-        }
-        let catalogue = self.catalogue(plan, cx);
-        let offer = |holder: &mut Object| {
-            let Some(uri) = holder.get_str("uri") else { return };
-            let asked_for =
-                route.target.kind == TargetKind::Resource && route.original.as_str().as_ref() == Some(&uri);
-            let offered = if asked_for {
-                route.target.name.clone()
-            } else {
-                self.offer_uri(&catalogue, &route.slot, &uri, cx)
-            };
-            if offered != uri {
-                holder.set("uri", offered);
+    pub(super) async fn offer_uris(&self, plan: &Plan, route: &Route, result: &mut Object, cx: &Context) {
+        let (catalogue, slot, mut new) = (self.catalogue(plan, cx), &route.slot, Vec::new());
+        rename_uris(route, result, |uri| match self.owner_of(&catalogue, uri, cx) {
+            _ if route.target.kind == TargetKind::Resource
+                && route.original.as_str().as_deref() == Some(uri) =>
+            {
+                Some(route.target.name.clone())
             }
-        };
-        let in_block = |block: &mut Object| {
-            if block.get("resource").is_some_and(Json::is_object) {
-                block.edit("resource", offer)
-            } else {
-                offer(block)
+            Some((owner, original)) if Arc::ptr_eq(&owner, slot) && original == uri => None,
+            Some(_) => Some(catalogue.resources.qualify(slot, uri)),
+            None if uri.len() > MAX_URI_BYTES => None,
+            None => {
+                self.inner.returned.remember(uri, &slot.name, &cx.user);
+                new.push(uri.to_owned());
+                None
             }
-        };
-        result.edit_each(key, |item| match key {
-            "messages" if item.get("content").is_some_and(Json::is_object) => item.edit("content", in_block),
-            _ => in_block(item),
         });
+        // The form with the server's name in it leads there from any node, with no record.
+        let unsure = self.inner.returned.share(&new, &slot.name, &cx.user).await.unwrap_or(new);
+        let unsure: HashSet<_> = unsure.into_iter().collect();
+        if !unsure.is_empty() {
+            rename_uris(route, result, |uri| {
+                unsure.contains(uri).then(|| catalogue.resources.qualify(slot, uri))
+            });
+        }
     }
+}
 
-    pub(super) fn offer_uri(
-        &self,
-        catalogue: &Catalogue,
-        slot: &Arc<Slot>,
-        uri: &str,
-        cx: &Context,
-    ) -> String {
-        match self.owner_of(catalogue, uri, cx) {
-            Some((owner, original)) if Arc::ptr_eq(&owner, slot) && original == uri => return uri.into(),
-            Some(_) => return catalogue.resources.qualify(slot, uri),
-            None if uri.len() > MAX_URI_BYTES => return uri.into(),
-            None => {}
+fn rename_uris(route: &Route, result: &mut Object, mut rename: impl FnMut(&str) -> Option<String>) {
+    let mut in_holder = |holder: &mut Object| {
+        if let Some(new) = holder.get_str("uri").and_then(|uri| rename(&uri).filter(|new| *new != uri)) {
+            holder.set("uri", new);
         }
-        let mut returned = self.inner.returned.0.lock();
-        let own = returned.entry(cx.user.name.clone()).or_default();
-        if own.len() >= MAX_REMEMBERED {
-            own.drain(..MAX_REMEMBERED / 10);
+    };
+    let mut in_block = |block: &mut Object| {
+        if block.get("resource").is_some_and(Json::is_object) {
+            block.edit("resource", &mut in_holder)
+        } else {
+            in_holder(block)
         }
-        own.insert(uri.into(), slot.name.clone());
-        uri.into()
-    }
+    };
+    let key = blocks_key(route);
+    result.edit_each(key, |item| match key {
+        "messages" if item.get("content").is_some_and(Json::is_object) => item.edit("content", &mut in_block),
+        _ => in_block(item),
+    });
 }

@@ -14,7 +14,7 @@ use trunkline_proto::{Fault, Revision, RpcError};
 use trunkline_sandbox::{Places, confine};
 
 use super::log::Recorder;
-use super::{Instance, Upstream};
+use super::{Instance, Running, Upstream};
 use crate::lock::Lock;
 
 /// Counts gateways inside gateways. A script between them hides the loop from the config's own check.
@@ -22,7 +22,7 @@ const DEPTH: &str = "TRUNKLINE_DEPTH";
 const MAX_DEPTH: u32 = 4;
 
 impl Instance {
-    pub(super) async fn connect(&self) -> Result<(Connection, Option<Arc<dyn Credentials>>), RpcError> {
+    pub(super) async fn connect(&self) -> Result<(Running, Option<Arc<dyn Credentials>>), RpcError> {
         let (upstream, around) = (&self.upstream, &self.upstream.around);
         let (launch, credentials) = around.accounts.prepare(&self.user, &upstream.entry).await?;
         let secrets = filled_in(&launch, upstream);
@@ -35,9 +35,34 @@ impl Instance {
         let was_legacy = known
             .and_then(|listing| Revision::parse(&listing.revision))
             .is_some_and(|revision| !revision.is_modern());
+        let expect_legacy = was_legacy || matches!(launch, Launch::Url { sse: true, .. });
+        // A modern server on HTTP keeps nothing for a connection, so each node can have its own.
+        let keeps_state = expect_legacy
+            || matches!(launch, Launch::Command { .. })
+            || !upstream.entry.settings.undo.is_empty();
+        let dialling = self.dial(launch, credentials.clone(), recorder, expect_legacy);
+        let running = if keeps_state {
+            self.run_at_home(dialling).await?
+        } else {
+            match dialling.await? {
+                modern if modern.revision().is_modern() => Running::direct(modern, None),
+                legacy => self.run_at_home(std::future::ready(Ok(legacy))).await?,
+            }
+        };
+        Ok((running, credentials))
+    }
+
+    async fn dial(
+        &self,
+        launch: Launch,
+        credentials: Option<Arc<dyn Credentials>>,
+        recorder: Arc<Recorder>,
+        expect_legacy: bool,
+    ) -> Result<Connection, RpcError> {
+        let (upstream, around) = (&self.upstream, &self.upstream.around);
         let options = Options {
             capabilities: self.capabilities.clone(),
-            expect_legacy: was_legacy || matches!(launch, Launch::Url { sse: true, .. }),
+            expect_legacy,
             shared: self.is_shared(),
             roots: self.client.as_ref().map(|client| client.answerer.clone()),
             limits: upstream.limits,
@@ -49,7 +74,7 @@ impl Instance {
             Launch::Url { url, headers, .. } => Box::new(Remote {
                 url,
                 headers,
-                credentials: credentials.clone(),
+                credentials,
                 ca_file: upstream.entry.settings.ca_file.clone(),
             }),
             Launch::Command { .. } => {
@@ -71,7 +96,7 @@ impl Instance {
             }
             error
         };
-        Ok((Connection::open(&*dial, options).await.map_err(at_place)?, credentials))
+        Connection::open(&*dial, options).await.map_err(at_place)
     }
 }
 

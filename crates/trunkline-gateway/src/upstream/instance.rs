@@ -8,13 +8,12 @@ use arc_swap::ArcSwapOption;
 use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 use trunkline_config::{Launch, settings};
-use trunkline_core::connect::Connection;
-use trunkline_core::{ClientLink, Context, Service, User, list_all};
+use trunkline_core::{ClientLink, Context, Hub, User, list_all};
 use trunkline_identity::needs_sign_in;
-use trunkline_proto::{Capabilities, Fault, Json, Object, Reply, Request, RpcError, code};
+use trunkline_proto::{Capabilities, Fault, Json, Object, Request, RpcError, code};
 
 use super::log::Recorder;
-use super::{Kind, Listing, Upstream};
+use super::{Kind, Lease, Listing, Running, Upstream};
 
 /// How long a list waits for a running server before it shows what that server said last.
 const REFRESH_PATIENCE: Duration = Duration::from_secs(2);
@@ -26,7 +25,7 @@ const LEAST_RETRY_GAP: Duration = Duration::from_millis(250);
 #[derive(Clone)]
 pub(crate) enum State {
     Starting,
-    Running(Connection),
+    Running(Arc<Running>),
     /// It stopped for lack of use, and starts again when needed.
     Idle,
     Failed(Arc<RpcError>, Instant),
@@ -45,6 +44,10 @@ pub(crate) struct Instance {
     pub(super) recorder: ArcSwapOption<Recorder>,
     /// Whether it runs with this user's own token or keys.
     pub is_personal: AtomicBool,
+    /// Whether another node has it, or could not be asked.
+    pub(super) is_elsewhere: AtomicBool,
+    /// The nodes that borrow it.
+    pub(super) followers: Hub,
     /// For each list: whether the server has announced a change, and until when the last copy is fresh.
     pub(super) lists: [(AtomicBool, tokio::sync::Mutex<Instant>); 4],
     pub(super) calls: AtomicUsize,
@@ -53,34 +56,6 @@ pub(crate) struct Instance {
     pub(super) wanted: Notify,
     pub(super) restart: Notify,
     pub(super) suspect: Notify,
-}
-
-/// A connection in use. While any is held, its server is not stopped for idleness or by a reload.
-pub(crate) struct Lease {
-    pub instance: Arc<Instance>,
-    pub connection: Connection,
-}
-
-impl Drop for Lease {
-    fn drop(&mut self) {
-        self.instance.used.store(true, Relaxed);
-        self.instance.calls.fetch_sub(1, Relaxed);
-    }
-}
-
-impl Lease {
-    pub fn server(&self) -> &str {
-        self.instance.upstream.name()
-    }
-
-    pub async fn call(&self, request: Request, cx: Context) -> Reply {
-        self.connection.call(request, cx).await.map_err(|error| {
-            if error.fault == Some(Fault::TimedOut) {
-                self.instance.suspect.notify_one();
-            }
-            if error.fault.is_some() { self.instance.explain(error) } else { error }
-        })
-    }
 }
 
 impl Instance {
@@ -107,6 +82,8 @@ impl Instance {
         let (listing, recorder, is_personal, calls, used, watchers, wanted, restart, suspect) =
             Default::default();
         Arc::new(Self {
+            is_elsewhere: false.into(),
+            followers: Hub::default(),
             upstream,
             user,
             client,
@@ -169,7 +146,8 @@ impl Instance {
 
     /// Has the server started if it is idle, or if another try costs little. Gives the time if it did.
     pub(super) fn demand(&self) -> Option<Instant> {
-        let is_remote = matches!(self.upstream.entry.launch, Ok(Launch::Url { .. }));
+        let is_remote =
+            matches!(self.upstream.entry.launch, Ok(Launch::Url { .. })) || self.is_elsewhere.load(Relaxed);
         let roused = self.state.send_if_modified(|state| {
             let worth_trying = match state {
                 State::Idle => true,
@@ -193,10 +171,14 @@ impl Instance {
     }
 
     pub fn lease_now(self: &Arc<Self>) -> Option<Lease> {
-        let State::Running(connection) = &*self.state.borrow() else { return None };
-        self.calls.fetch_add(1, Relaxed);
-        Some(Lease { instance: self.clone(), connection: connection.clone() })
-            .filter(|lease| !lease.connection.is_closed())
+        let State::Running(running) = &*self.state.borrow() else { return None };
+        (!running.connection.is_closed() && !running.has_moved()).then(|| Lease::new(self, running.clone()))
+    }
+
+    /// Whether it lists what a fresh copy lists to anybody.
+    pub(super) fn lists_the_baseline(&self) -> bool {
+        let lists = self.listing.load_full().zip(self.upstream.baseline.load_full());
+        lists.is_some_and(|(own, baseline)| Arc::ptr_eq(&own, &baseline))
     }
 
     /// Waits for the server to be running.
@@ -235,21 +217,20 @@ impl Instance {
         let Some(lease) = self.lease_now() else { return };
         let (changed, fresh_until) = &self.lists[kind as usize];
         if changed.load(Relaxed) || !fresh_until.try_lock().is_ok_and(|until| *until > Instant::now()) {
-            let refreshing =
-                tokio::spawn(async move { lease.instance.refresh(&lease.connection, kind).await });
+            let refreshing = tokio::spawn(async move { lease.instance.refresh(&lease, kind).await });
             let _ = tokio::time::timeout(REFRESH_PATIENCE, refreshing).await;
         }
     }
 
     /// Fetches a list again unless it is fresh, and tells the callers if it has changed.
-    pub(super) async fn refresh(&self, connection: &Connection, kind: Kind) {
+    pub(super) async fn refresh(&self, running: &Running, kind: Kind) {
         let (asked, (changed, fresh_until)) = (Instant::now(), &self.lists[kind as usize]);
         let mut fresh_until = fresh_until.lock().await;
         let announced = changed.swap(false, Relaxed);
         if !announced && *fresh_until > asked {
             return;
         }
-        let (items, outcome) = self.fetch(connection, kind, self.upstream.limits.start_timeout).await;
+        let (items, outcome) = self.fetch(running, kind, self.upstream.limits.start_timeout).await;
         *fresh_until = Instant::now() + *outcome.as_ref().unwrap_or(&LEAST_LIST_AGE);
         let differs =
             outcome.is_ok() && self.listing.load().as_ref().is_some_and(|old| *old.items(kind) != items);
@@ -263,25 +244,26 @@ impl Instance {
         }
         if differs || (announced && kind != Kind::Templates) {
             self.announce(kind);
+            self.tell_of_divergence();
         }
     }
 
     /// A list, and for how long it is fresh. The pages before a bad one are kept.
     pub(super) async fn fetch(
         &self,
-        connection: &Connection,
+        running: &Running,
         kind: Kind,
         patience: Duration,
     ) -> (Vec<Json>, Result<Duration, RpcError>) {
         const UNTIL_TOLD: Duration = Duration::from_secs(365 * 86_400);
-        let (offered, mut items) = (connection.capabilities(), Vec::new());
+        let (offered, mut items) = (running.connection.capabilities(), Vec::new());
         // Some servers forget to declare their tools.
         if kind != Kind::Tools && !offered.has(&[kind.capability()]) {
             return (items, Ok(UNTIL_TOLD));
         }
         let mut cx = Context::new(self.user.clone());
         cx.capabilities = self.capabilities.clone();
-        let listed = tokio::time::timeout(patience, list_all(connection, kind.method(), &cx, &mut items));
+        let listed = tokio::time::timeout(patience, list_all(running, kind.method(), &cx, &mut items));
         let late = |_| RpcError::fault(Fault::TimedOut, format!("no answer within {patience:?}"));
         let outcome = match listed.await.map_err(late).flatten() {
             Ok(last_page) => {
@@ -295,7 +277,7 @@ impl Instance {
                 })
             }
             Err(error) if error.code == code::METHOD_NOT_FOUND => Ok(UNTIL_TOLD),
-            Err(error) if connection.is_closed() => Err(error),
+            Err(error) if running.connection.is_closed() => Err(error),
             Err(error) => {
                 self.upstream.warn(format_args!("{} failed: {}", kind.method(), self.explain(error.clone())));
                 Err(error)
@@ -310,5 +292,6 @@ impl Instance {
 
     pub(super) fn tell_callers(&self, notice: &Request) {
         self.upstream.around.publish(Some(self.upstream.name()), notice, |cx| self.serves(cx));
+        self.followers.publish(notice);
     }
 }

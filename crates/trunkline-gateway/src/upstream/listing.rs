@@ -20,6 +20,8 @@ pub(crate) enum Kind {
 
 impl Kind {
     pub const ALL: [Self; 4] = [Self::Tools, Self::Prompts, Self::Resources, Self::Templates];
+    /// One for each change notice.
+    pub const ANNOUNCED: [Self; 3] = [Self::Tools, Self::Prompts, Self::Resources];
 
     pub fn method(self) -> Method {
         [Method::ListTools, Method::ListPrompts, Method::ListResources, Method::ListTemplates][self as usize]

@@ -1,9 +1,12 @@
 //! A configured server, and the copies of it that run for different callers.
 
+mod borrowing;
 mod dial;
 mod instance;
+mod lending;
 mod listing;
 mod log;
+mod running;
 mod supervisor;
 
 use std::collections::HashMap;
@@ -12,10 +15,12 @@ use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use arc_swap::ArcSwapOption;
-pub(crate) use instance::{Instance, Lease, State};
+pub(crate) use borrowing::Errand;
+pub(crate) use instance::{Instance, State};
 pub(crate) use listing::Kind;
 pub use listing::Listing;
 use parking_lot::{Mutex, RwLock};
+pub(crate) use running::{Lease, Place, Running};
 use trunkline_config::{Launch, Off, ServerEntry, settings};
 use trunkline_core::{CancellationToken, Context, Limits, User};
 use trunkline_proto::{Fault, RpcError};
@@ -96,11 +101,11 @@ impl Upstream {
             return drop(self.instance(&Context::default()));
         }
         let upstream = self.clone();
-        tokio::spawn(self.around.stopping.clone().run_until_cancelled_owned(async move {
+        self.around.in_background(async move {
             if upstream.retired.run_until_cancelled(tokio::time::sleep(HEAD_START)).await.is_some() {
                 let _ = upstream.instance(&Context::default());
             }
-        }));
+        });
     }
 
     /// Stops each copy once its calls have finished.
@@ -110,6 +115,10 @@ impl Upstream {
 
     pub fn instances(&self) -> Vec<Arc<Instance>> {
         self.instances.read().values().flatten().cloned().collect()
+    }
+
+    pub fn restart(&self) {
+        self.instances().iter().for_each(|instance| instance.restart());
     }
 
     fn owner<'a>(&self, cx: &'a Context) -> (&'a str, Option<u64>) {

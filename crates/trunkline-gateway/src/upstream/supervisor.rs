@@ -13,9 +13,9 @@ use trunkline_core::connect::Connection;
 use trunkline_core::{Context, listen};
 use trunkline_identity::needs_sign_in;
 use trunkline_proto::types::Filter;
-use trunkline_proto::{Fault, Notification, RpcError, code};
+use trunkline_proto::{Fault, Method, Notification, RpcError, code};
 
-use super::{Instance, Kind, Listing, State};
+use super::{Instance, Kind, Listing, Place, Running, State, borrowing};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
@@ -33,6 +33,8 @@ enum Ending {
     Crashed(RpcError),
     Idle,
     Restart,
+    /// Its home is another node now, or its home has started it anew.
+    Moved,
 }
 
 impl Instance {
@@ -41,9 +43,9 @@ impl Instance {
         while let Some(started) = self.unless_dismissed(self.start()).await {
             let since = Instant::now();
             let ending = match started {
-                Ok((connection, _following_lists)) => {
-                    let ending = self.unless_dismissed(self.watch(&connection)).await;
-                    self.stop(connection, ending.as_ref()).await;
+                Ok((running, _following_lists)) => {
+                    let ending = self.unless_dismissed(self.watch(&running)).await;
+                    self.stop(running, ending.as_ref()).await;
                     let Some(ending) = ending else { break };
                     ending
                 }
@@ -51,7 +53,7 @@ impl Instance {
             };
             backoff = if since.elapsed() > STABLE_TIME { FIRST_BACKOFF } else { backoff };
             let pause = match ending {
-                Ending::Restart => continue,
+                Ending::Restart | Ending::Moved => continue,
                 Ending::Idle => None,
                 Ending::NeverStarted(error) => self.fail(error, true).then_some(backoff),
                 Ending::Crashed(error) => self.fail(error, backoff > WORTH_WAITING).then_some(backoff),
@@ -95,21 +97,22 @@ impl Instance {
         }
     }
 
-    async fn start(self: &Arc<Self>) -> Result<(Connection, AbortOnDropHandle<()>), RpcError> {
-        let (connection, credentials) = self.connect().await?;
+    async fn start(self: &Arc<Self>) -> Result<(Arc<Running>, AbortOnDropHandle<()>), RpcError> {
+        let (running, credentials) = self.connect().await?;
+        let running = Arc::new(running);
         // Listening comes first, and a change that it hears waits for these locks, so none is missed.
         let mut fresh_until = join_all(self.lists.iter().map(|(_, until)| until.lock())).await;
         let (opening, opened) = oneshot::channel();
         let following =
-            AbortOnDropHandle::new(tokio::spawn(self.clone().follow_lists(connection.clone(), opening)));
+            AbortOnDropHandle::new(tokio::spawn(self.clone().follow_lists(running.clone(), opening)));
         let _ = timeout(SIDE_PATIENCE, opened).await;
         let fetched = join_all(Kind::ALL.map(async |kind| {
             let patience =
                 if kind == Kind::Tools { self.upstream.limits.start_timeout } else { SIDE_PATIENCE };
-            self.fetch(&connection, kind, patience).await
+            self.fetch(&running, kind, patience).await
         }))
         .await;
-        let (revision, discovery) = (connection.revision().to_string(), connection.discovery().clone());
+        let (revision, discovery) = (running.revision.to_string(), running.connection.discovery().clone());
         let mut listing = Listing { revision, discovery, ..Listing::default() };
         for (kind, (items, outcome)) in Kind::ALL.into_iter().zip(fetched) {
             match outcome {
@@ -123,17 +126,21 @@ impl Instance {
         if let Some(credentials) = credentials {
             self.is_personal.fetch_or(!matches!(credentials.bearer().await, Ok(None)), Relaxed);
         }
-        self.adopt(listing);
-        self.state.send_replace(State::Running(connection.clone()));
-        Ok((connection, following))
+        self.adopt(listing, !matches!(running.place, Place::Borrowed { is_fresh: false, .. }));
+        self.state.send_replace(State::Running(running.clone()));
+        if self.upstream.baseline.load().is_some() && !self.lists_the_baseline() {
+            self.tell_of_divergence();
+        }
+        Ok((running, following))
     }
 
-    /// Takes the lists of a fresh start. Unless they are one user's own, they stand for everybody's.
-    fn adopt(&self, listing: Listing) {
+    /// Takes a copy's first lists. Those of a fresh one stand for everybody's, unless they are one user's own.
+    fn adopt(&self, listing: Listing, is_fresh: bool) {
         let (upstream, baseline) = (&self.upstream, self.upstream.baseline.load_full());
         let shown = self.listing.load_full().or(baseline.clone()).unwrap_or_default();
         let listing = baseline.clone().filter(|same| **same == listing).unwrap_or_else(|| Arc::new(listing));
-        let is_for_anybody = !self.is_personal.load(Relaxed) && !self.capabilities.has(&["roots"]);
+        let is_for_anybody =
+            is_fresh && !self.is_personal.load(Relaxed) && !self.capabilities.has(&["roots"]);
         let is_new_baseline = is_for_anybody && baseline.as_ref() != Some(&listing);
         self.listing.store(Some(listing.clone()));
         if is_new_baseline {
@@ -155,9 +162,15 @@ impl Instance {
         });
     }
 
-    async fn watch(self: &Arc<Self>, connection: &Connection) -> Ending {
+    async fn watch(self: &Arc<Self>, running: &Running) -> Ending {
+        let connection = &running.connection;
         tokio::select! {
-            cause = connection.closed() => Ending::Crashed(cause),
+            biased;
+            cause = connection.closed() => match running.is_borrowed() {
+                true => Ending::Crashed(RpcError::fault(Fault::Lost, "the node that ran it is gone")),
+                false => Ending::Crashed(cause),
+            },
+            () = running.superseded.cancelled() => Ending::Moved,
             () = self.restart.notified() => Ending::Restart,
             () = self.fall_idle() => Ending::Idle,
             () = self.fall_silent(connection) => Ending::Crashed(RpcError::fault(Fault::Lost, "it has stopped answering")),
@@ -165,16 +178,21 @@ impl Instance {
         }
     }
 
-    async fn stop(&self, connection: Connection, ending: Option<&Ending>) {
-        if matches!(ending, Some(Ending::Crashed(_))) {
+    async fn stop(&self, running: Arc<Running>, ending: Option<&Ending>) {
+        if matches!(ending, Some(Ending::Crashed(_) | Ending::Moved)) {
             self.state.send_replace(State::Starting);
+        }
+        running.superseded.cancel();
+        match ending {
             // What is left of its process group may take seconds to stop, and the restart need not wait.
-            self.upstream.around.supervisors.spawn(async move { connection.close().await });
-        } else if matches!(ending, Some(Ending::Restart)) && self.is_personal.load(Relaxed) {
-            // Its user has signed in anew. The calls that hold the old connection close it as they finish.
-            drop(connection);
-        } else {
-            connection.close().await;
+            Some(Ending::Crashed(_)) => {
+                self.upstream.around.supervisors.spawn(async move { running.connection.close().await });
+            }
+            // The calls that hold the old connection close it as they finish.
+            Some(Ending::Moved) => {}
+            // So too when its user has signed in anew.
+            Some(Ending::Restart) if self.is_personal.load(Relaxed) => {}
+            _ => running.connection.close().await,
         }
     }
 
@@ -242,30 +260,31 @@ impl Instance {
     }
 
     /// Drops `opening` once the first subscription is open, or has failed.
-    async fn follow_lists(self: Arc<Self>, connection: Connection, opening: oneshot::Sender<()>) {
-        let is_legacy = !connection.revision().is_modern();
-        let announces =
-            Kind::ALL.iter().any(|kind| connection.capabilities().has(&[kind.capability(), "listChanged"]));
-        if !is_legacy && !announces {
+    async fn follow_lists(self: Arc<Self>, running: Arc<Running>, opening: oneshot::Sender<()>) {
+        let (is_legacy, offered) = (!running.revision.is_modern(), running.connection.capabilities());
+        let announces = Kind::ALL.iter().any(|kind| offered.has(&[kind.capability(), "listChanged"]));
+        if !is_legacy && !announces && !running.is_borrowed() {
             return;
         }
         let (mut opening, mut pause) = (Some(opening), FIRST_BACKOFF);
         loop {
             let cx = Context::new(self.user.clone());
             let (_stop_listening, instance, refreshed) =
-                (cx.cancel.clone().drop_guard(), self.clone(), connection.clone());
+                (cx.cancel.clone().drop_guard(), self.clone(), running.clone());
             let filter = Filter { unrelated: is_legacy, ..Filter::lists() };
-            let deliver = move |notice| instance.notified(&notice, &refreshed);
-            let listened = listen(Arc::new(connection.clone()), &filter, cx, deliver).await;
+            let deliver = move |notice| instance.notified(notice, &refreshed);
+            let listened = listen(running.clone(), &filter, cx, deliver).await;
             let is_again = opening.take().is_none();
             match listened {
                 Ok((_, listening)) => {
                     // Changes may have passed unheard while the last stream was down.
                     if is_again {
-                        Kind::ALL.into_iter().for_each(|kind| self.mark_changed(kind, &connection));
+                        Kind::ALL.into_iter().for_each(|kind| self.mark_changed(kind, &running));
                     }
                     pause = FIRST_BACKOFF;
-                    let _ = listening.await;
+                    if matches!(listening.await, Ok(Ok(_))) && running.is_borrowed() {
+                        return running.superseded.cancel();
+                    }
                 }
                 Err(error) if error.code == code::METHOD_NOT_FOUND => return,
                 Err(_) => {}
@@ -275,20 +294,23 @@ impl Instance {
         }
     }
 
-    fn notified(self: &Arc<Self>, notice: &Notification, connection: &Connection) {
+    fn notified(self: &Arc<Self>, mut notice: Notification, running: &Arc<Running>) {
+        if running.is_borrowed() && notice.method.as_str() == borrowing::LOG {
+            notice.method = Method::Log;
+        }
         let changed: Vec<_> =
             Kind::ALL.into_iter().filter(|kind| kind.change_notice() == notice.method).collect();
         if changed.is_empty() {
-            self.tell_callers(notice);
+            self.tell_callers(&notice);
         }
-        changed.into_iter().for_each(|kind| self.mark_changed(kind, connection));
+        changed.into_iter().for_each(|kind| self.mark_changed(kind, running));
     }
 
     /// A flood of notices costs one fetch at a time, and one more after it.
-    fn mark_changed(self: &Arc<Self>, kind: Kind, connection: &Connection) {
+    fn mark_changed(self: &Arc<Self>, kind: Kind, running: &Arc<Running>) {
         if !self.lists[kind as usize].0.swap(true, Relaxed) {
-            let (instance, connection) = (self.clone(), connection.clone());
-            tokio::spawn(async move { instance.refresh(&connection, kind).await });
+            let (instance, running) = (self.clone(), running.clone());
+            tokio::spawn(async move { instance.refresh(&running, kind).await });
         }
     }
 

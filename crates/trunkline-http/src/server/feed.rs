@@ -52,6 +52,11 @@ impl Feed {
         Arc::new(Self { state: Mutex::default(), has_room: Notify::new(), max_unsent, resumable })
     }
 
+    /// Has a new feed number its events after `position`.
+    pub fn begin_after(&self, position: u64) {
+        self.state.lock().dropped = position;
+    }
+
     /// Whether anything has been sent. If not, the task is woken when something is.
     pub fn poll_started(&self, cx: &Context<'_>) -> bool {
         let mut state = self.state.lock();

@@ -8,6 +8,7 @@ use trunkline_core::accept::Outlet;
 use trunkline_proto::{Message, Method, Packet, Revision, RpcError, Unreadable, sse};
 
 use super::call::{Call, Era, Pending};
+use super::roaming::saving;
 use super::sessions::Entry;
 use super::{Response, Shared, Visit, body};
 use crate::wire::{LAST_EVENT_ID, PROTOCOL_VERSION, SESSION_ID};
@@ -36,9 +37,11 @@ impl Visit<'_> {
             if self.takes_streams() { feed.clone() } else { entry.standalone.clone() };
         let session = &entry.session;
         let pending = match packet {
-            Ok(Packet::One(message)) => session.receive(Ok(message), &self.user, &outlet).map(Pending::One),
+            Ok(Packet::One(message)) => (session.receive(Ok(message), &self.user, &outlet))
+                .map(|work| Pending::One(saving(self.shared, &entry, work))),
             Ok(Packet::Batch(batch)) => {
-                session.receive_batch(batch, &self.user, &outlet).map_err(refuse)?.map(Pending::Batch)
+                (session.receive_batch(batch, &self.user, &outlet).map_err(refuse)?)
+                    .map(|work| Pending::Batch(saving(self.shared, &entry, work)))
             }
             Err(reply) => {
                 let error = (*reply.error).clone();
@@ -65,8 +68,18 @@ impl Visit<'_> {
         }
     }
 
+    /// A GET or a DELETE with a session's id.
+    pub(super) async fn visit_session(&self) -> Result<Response, RpcError> {
+        let id = self.header(&SESSION_ID).unwrap_or_default();
+        match self.reach_session(id, Bytes::new(), None).await {
+            Some(response) => Ok(response),
+            None if self.head.method == http::Method::GET => self.open_stream(),
+            None => self.shared.end_session(&*self.session()?).await.map(|()| body::empty(200)),
+        }
+    }
+
     /// Opens the session's own stream, or resumes the one that `Last-Event-ID` belongs to.
-    pub(super) fn open_stream(&self) -> Result<Response, RpcError> {
+    fn open_stream(&self) -> Result<Response, RpcError> {
         let entry = self.session()?;
         let last_event = self.header(&LAST_EVENT_ID).and_then(|id| id.split_once('-'));
         let resumed =
@@ -86,14 +99,12 @@ impl Visit<'_> {
         Ok(body::events(reader))
     }
 
-    pub(super) fn end_session(&self) -> Result<Response, RpcError> {
-        self.shared.sessions.remove(&*self.session()?);
-        Ok(body::empty(200))
-    }
-
-    pub(super) fn open_old_sse(&self) -> Result<Response, RpcError> {
+    pub(super) async fn open_old_sse(&self) -> Result<Response, RpcError> {
         let entry = self.shared.sessions.open(self, false)?;
         let stop = self.until_draining(Some(EndsSession(self.shared.clone(), entry.clone())));
+        if let Some(directory) = &self.shared.options.directory {
+            entry.save(&**directory).await?;
+        }
         let mut reader = entry.standalone.read(None, self.shared.options.heartbeat, stop);
         let (prefix, path) = (&self.shared.options.public_path, self.head.uri.path());
         reader.opening =
@@ -134,6 +145,10 @@ struct EndsSession(Arc<Shared>, Arc<Entry>);
 
 impl Drop for EndsSession {
     fn drop(&mut self) {
-        self.0.sessions.remove(&self.1);
+        let (shared, entry) = (self.0.clone(), self.1.clone());
+        shared.sessions.remove(&entry);
+        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+            runtime.spawn(async move { shared.end_session(&entry).await });
+        }
     }
 }

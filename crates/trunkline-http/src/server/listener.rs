@@ -7,51 +7,74 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use futures_util::future::join;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
+use http::HeaderValue;
+use http::header::CONNECTION;
+use http_body::Body as _;
+use http_body_util::BodyExt;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
+use trunkline_core::CancellationToken;
 
-use super::Site;
+use super::{Body, Site};
 
 /// How long at least a connection may wait for its next request. Balancers commonly keep theirs for 60 s.
 const IDLE_TIME: Duration = Duration::from_secs(75);
 /// How long cancelled calls have to notice it.
 const CANCEL_TIME: Duration = Duration::from_secs(3);
+/// Behind a balancer, a connection is closed only after this much quiet, or a request could be on its way.
+const LINGER_TIME: Duration = Duration::from_millis(500);
 
 impl Site {
-    /// Serves until `stop`. Then it takes no new connection, ends the idle streams and lets calls finish.
+    /// Serves until `stop`. Then, after [`Options::drain_notice`](super::Options::drain_notice), it takes no
+    /// new connection, ends the idle streams and lets calls finish.
     pub async fn serve(self, listener: TcpListener, stop: impl Future<Output = ()>) {
-        let shared = self.endpoint.shared.clone();
+        let (shared, closing) = (self.endpoint.shared.clone(), CancellationToken::new());
         // As a task, so that connections start on a worker thread.
-        let accepting = tokio::spawn(Arc::new(self).accept(listener));
+        let accepting = tokio::spawn(Arc::new(self).accept(listener, closing.clone()));
         stop.await;
-        accepting.abort();
+        shared.is_leaving.store(true, Relaxed);
+        sleep(shared.options.drain_notice).await;
+        closing.cancel();
+        let _ = accepting.await;
         shared.draining.cancel();
         shared.tasks.close();
-        let _ = timeout(shared.options.drain_time, shared.tasks.wait()).await;
+        let _ = timeout(shared.options.drain_time, join(shared.tasks.wait(), shared.hand_over())).await;
         shared.stopping.cancel();
-        shared.sessions.all().iter().for_each(|entry| shared.sessions.remove(entry));
+        shared.sessions.remove_all();
         let _ = timeout(CANCEL_TIME, shared.tasks.wait()).await;
     }
 
-    async fn accept(self: Arc<Self>, listener: TcpListener) {
-        loop {
-            match listener.accept().await {
-                Ok((stream, _)) => _ = self.endpoint.shared.tasks.spawn(self.clone().connect(stream)),
+    async fn accept(self: Arc<Self>, listener: TcpListener, closing: CancellationToken) {
+        let serve = |stream| _ = self.endpoint.shared.tasks.spawn(self.clone().connect(stream));
+        while let Some(accepted) = closing.run_until_cancelled(listener.accept()).await {
+            match accepted {
+                Ok((stream, _)) => serve(stream),
                 Err(error) => {
                     tracing::warn!("cannot accept a connection: {error}");
-                    tokio::time::sleep(Duration::from_millis(100)).await;
+                    sleep(Duration::from_millis(100)).await;
                 }
             }
         }
+        // Closing resets the connections that still wait, and their requests have been sent.
+        let Ok(listener) = listener.into_std() else { return };
+        let waiting: Vec<_> = listener.incoming().map_while(Result::ok).collect();
+        drop(listener);
+        let adopt =
+            |stream: std::net::TcpStream| stream.set_nonblocking(true).and(TcpStream::from_std(stream));
+        waiting.into_iter().flat_map(adopt).for_each(serve);
     }
 
     async fn connect(self: Arc<Self>, stream: TcpStream) {
         let _ = stream.set_nodelay(true);
+        // A write that the client never takes would hold the connection for ever.
+        #[cfg(target_os = "linux")]
+        let _ = socket2::SockRef::from(&stream).set_tcp_user_timeout(Some(IDLE_TIME));
         #[cfg(feature = "server-tls")]
         if let Some(tls) = self.tls.clone() {
             return Box::pin(self.connect_securely(tls, stream)).await;
@@ -76,38 +99,60 @@ impl Site {
             .max_concurrent_streams(1024);
         self.run(
             builder.serve_connection(TokioIo::new(stream), service),
-            std::future::pending::<()>(),
+            self.endpoint.shared.draining.cancelled(),
             |connection| connection.graceful_shutdown(),
         )
         .await;
     }
 
     async fn speak_http1(&self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
-        let is_used = AtomicBool::new(false);
+        let (shared, is_used) = (&self.endpoint.shared, AtomicBool::new(false));
+        // Each streamed response holds a clone.
+        let streams = (!shared.options.drain_notice.is_zero()).then(|| Arc::new(()));
         let service = service_fn(|request| {
             is_used.store(true, Relaxed);
-            self.route(request).map(Ok::<_, Infallible>)
+            self.route(request).map(|mut response| {
+                if shared.is_leaving.load(Relaxed) {
+                    response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+                } else if let Some(open) = streams.as_ref().filter(|_| response.size_hint().exact().is_none())
+                {
+                    let open = open.clone();
+                    response = response.map(|events| Body::wrap(events.inspect_frame(move |_| _ = &open)));
+                }
+                Ok::<_, Infallible>(response)
+            })
         });
         // One slow clock for the connection, where hyper's own would set a timer for each request.
         let idle = async {
-            loop {
-                tokio::time::sleep(IDLE_TIME).await;
-                if !is_used.swap(false, Relaxed) {
+            sleep(IDLE_TIME).await;
+            while is_used.swap(false, Relaxed) {
+                sleep(IDLE_TIME).await;
+            }
+        };
+        let ending = async {
+            let is_draining = shared.draining.run_until_cancelled(idle).await.is_none();
+            // A balancer reuses a connection the moment that its stream ends.
+            while let Some(streams) = streams.as_ref().filter(|_| is_draining) {
+                let was_streaming = Arc::strong_count(streams) > 1;
+                sleep(LINGER_TIME).await;
+                if !was_streaming {
                     break;
                 }
             }
         };
         let connection =
             hyper::server::conn::http1::Builder::new().serve_connection(TokioIo::new(stream), service);
-        self.run(connection, idle, |connection| connection.graceful_shutdown()).await;
+        self.run(connection, shared.stopping.run_until_cancelled(ending), |connection| {
+            connection.graceful_shutdown();
+        })
+        .await;
     }
 
-    /// When the connection is `idle`, or the server drains, it finishes its response and then closes.
-    async fn run<C: Future>(&self, connection: C, idle: impl Future, wind_down: impl FnOnce(Pin<&mut C>)) {
+    /// Once it is `ending`, the connection finishes its response and then closes.
+    async fn run<C: Future>(&self, connection: C, ending: impl Future, wind_down: impl FnOnce(Pin<&mut C>)) {
         let (shared, mut connection) = (&self.endpoint.shared, pin!(connection));
-        // Behind a waker of its own, so that a busy connection does not look at either on each wake.
-        let mut ending: FuturesUnordered<_> =
-            [shared.draining.run_until_cancelled(idle)].into_iter().collect();
+        // Behind a waker of its own, so that a busy connection does not look at it on each wake.
+        let mut ending: FuturesUnordered<_> = [ending].into_iter().collect();
         tokio::select! {
             biased;
             _ = &mut connection => return,

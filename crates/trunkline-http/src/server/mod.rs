@@ -7,6 +7,7 @@ mod guard;
 mod legacy;
 mod listener;
 mod modern;
+mod roaming;
 mod sessions;
 mod site;
 #[cfg(feature = "server-tls")]
@@ -15,6 +16,7 @@ mod tls;
 use std::convert::Infallible;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::task::Poll;
 use std::time::Duration;
 
@@ -22,13 +24,14 @@ pub use body::{Body, Response, refusal, text};
 use bytes::Bytes;
 pub use guard::Guard;
 use http::{Method, Request, header};
+pub use roaming::{Directory, Found};
 pub use site::Site;
 #[cfg(feature = "server-tls")]
 pub use tls::Tls;
 use tokio_util::task::TaskTracker;
 use trunkline_core::accept::{Host, claims_modern};
 use trunkline_core::{BoxFuture, CancellationToken, User};
-use trunkline_proto::{Message, Packet, Revision, RpcError, keys, scan};
+use trunkline_proto::{Message, Packet, Revision, RpcError, Unreadable, keys, scan};
 
 use crate::wire::{self, JSON, PROTOCOL_VERSION, SESSION_ID};
 
@@ -47,6 +50,10 @@ pub struct Options {
     pub replay_bytes: usize,
     /// How long calls in progress may take to finish at shutdown.
     pub drain_time: Duration,
+    /// How long a [`Site`] goes on serving at shutdown with `/readyz` failing, for a balancer to notice.
+    pub drain_notice: Duration,
+    /// Lets several processes serve the same legacy sessions.
+    pub directory: Option<Arc<dyn Directory>>,
     /// What a proxy in front puts before our paths, such as `/gateway`.
     pub public_path: String,
 }
@@ -60,6 +67,8 @@ impl Default for Options {
             max_sessions: 20_000,
             replay_bytes: 256 << 10,
             drain_time: Duration::from_secs(30),
+            drain_notice: Duration::ZERO,
+            directory: None,
             public_path: String::new(),
         }
     }
@@ -75,6 +84,8 @@ pub struct Endpoint {
 struct Shared {
     options: Options,
     sessions: sessions::Table,
+    /// Shutdown has begun: `/readyz` fails, and no connection is kept for another request.
+    is_leaving: AtomicBool,
     /// Streams that would never end by themselves end now.
     draining: CancellationToken,
     /// Time is up: the calls that remain are cancelled.
@@ -86,10 +97,10 @@ struct Shared {
 impl Endpoint {
     /// An endpoint for `host`.
     pub fn new(host: Host, options: Options) -> Self {
-        let (sessions, draining, stopping, tasks) = Default::default();
+        let (sessions, is_leaving, draining, stopping, tasks) = Default::default();
         Self {
             host: Arc::new(host),
-            shared: Arc::new(Shared { options, sessions, draining, stopping, tasks }),
+            shared: Arc::new(Shared { options, sessions, is_leaving, draining, stopping, tasks }),
         }
     }
 
@@ -121,9 +132,10 @@ impl Endpoint {
             };
             match head.method {
                 Method::POST => visit.post(body).await,
-                Method::GET if old_sse && !head.headers.contains_key(SESSION_ID) => visit.open_old_sse(),
-                Method::GET if head.headers.contains_key(SESSION_ID) => visit.open_stream(),
-                Method::DELETE if head.headers.contains_key(SESSION_ID) => visit.end_session(),
+                Method::GET | Method::DELETE if head.headers.contains_key(SESSION_ID) => {
+                    Box::pin(visit.visit_session()).await
+                }
+                Method::GET if old_sse => Box::pin(visit.open_old_sse()).await,
                 _ => Err(RpcError::invalid_request("MCP requests are sent by POST").with_status(405)),
             }
         };
@@ -190,10 +202,16 @@ impl Visit<'_> {
         }
         let body = unless_slow(pin!(wire::read_body(body, limits))).await?;
         let packet = scan(&body, limits);
-        drop(body);
-        if let Some(session) =
-            self.head.uri.query().and_then(|query| query.strip_prefix(legacy::OLD_SSE_QUERY))
-        {
+        let old_sse = self.head.uri.query().and_then(|query| query.strip_prefix(legacy::OLD_SSE_QUERY));
+        match self.shared.options.directory.as_ref().and_then(|_| old_sse.or(self.joined_session(&packet))) {
+            Some(id) => {
+                if let Some(response) = Box::pin(self.reach_session(id, body, Some(&packet))).await {
+                    return Ok(response);
+                }
+            }
+            None => drop(body),
+        }
+        if let Some(session) = old_sse {
             return self.post_old_sse(session, packet);
         }
         let call = match packet {
@@ -210,6 +228,18 @@ impl Visit<'_> {
             },
         };
         Ok(call.respond(self).await)
+    }
+
+    /// The session that a POST belongs to. An opening or modern request belongs to none, whatever its headers say.
+    fn joined_session(&self, packet: &Result<Packet, Unreadable>) -> Option<&str> {
+        match packet {
+            Ok(Packet::One(Message::Request(_, request)))
+                if request.method == trunkline_proto::Method::Initialize || claims_modern(request) =>
+            {
+                None
+            }
+            _ => self.header(&SESSION_ID),
+        }
     }
 
     fn is_modern(&self, request: &trunkline_proto::Request) -> bool {

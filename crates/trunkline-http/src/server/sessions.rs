@@ -1,8 +1,8 @@
 //! The legacy sessions of an endpoint.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -12,10 +12,10 @@ use rustc_hash::FxHashMap;
 use tokio::time::Instant;
 use trunkline_core::accept::{Outlet, Session};
 use trunkline_core::random_id;
-use trunkline_proto::{Revision, RpcError};
+use trunkline_proto::{Json, Revision, RpcError};
 
-use super::Visit;
 use super::feed::Feed;
+use super::{Options, Shared, Visit};
 
 /// How long a call's stream can still be resumed once it has ended, and how many such a session keeps.
 const RESUME_TIME: Duration = Duration::from_secs(60);
@@ -34,8 +34,11 @@ struct Sessions {
 
 pub(super) struct Entry {
     pub id: String,
+    /// What a directory knows it by.
+    pub key: String,
     pub session: Arc<Session>,
     pub standalone: Arc<Feed>,
+    pub saving: tokio::sync::Mutex<()>,
     last_used: Mutex<Instant>,
     last_stream: AtomicU64,
     /// The calls' streams that can be resumed, each with the last time that it was known to be running.
@@ -44,34 +47,33 @@ pub(super) struct Entry {
 
 impl Table {
     pub fn open(&self, visit: &Visit<'_>, resumable: bool) -> Result<Arc<Entry>, RpcError> {
-        let (options, user) = (&visit.shared.options, &visit.user);
+        self.add(Entry::new(random_id(), visit, resumable, 0), visit)
+    }
+
+    /// Carries on a session that another process held.
+    pub fn adopt(&self, id: &str, state: &Json, moves: u64, visit: &Visit<'_>) -> Result<(), RpcError> {
+        // Each holder numbers its streams, events and questions in a range of its own, after the last one's.
+        let first_number = moves << 24;
+        let entry = Entry::new(id.into(), visit, true, first_number);
+        entry.session.restore(state, first_number)?;
+        self.add(entry, visit).map(drop)
+    }
+
+    fn add(&self, entry: Arc<Entry>, visit: &Visit<'_>) -> Result<Arc<Entry>, RpcError> {
         let mut sessions = self.0.write();
-        let count = sessions.count_by_user.entry(user.name.clone()).or_default();
-        if *count >= options.max_sessions {
+        if let Some(first) = sessions.by_id.get(&entry.id) {
+            entry.session.close();
+            return Ok(first.clone());
+        }
+        let count = sessions.count_by_user.entry(visit.user.name.clone()).or_default();
+        if *count >= visit.shared.options.max_sessions {
+            entry.session.close();
             return Err(RpcError::busy(format_args!("you have {count} sessions already (maxSessions)")));
         }
         *count += 1;
-        let standalone =
-            Feed::new(visit.host.limits.max_queue_bytes, resumable.then_some((0, options.replay_bytes)));
-        standalone.leave_unattended();
-        let session = Session::new(visit.host.clone(), user.clone(), standalone.clone());
-        let (last_stream, streams) = Default::default();
-        let entry = Arc::new(Entry {
-            id: random_id(),
-            session,
-            standalone,
-            last_used: Mutex::new(Instant::now()),
-            last_stream,
-            streams,
-        });
         sessions.by_id.insert(entry.id.clone(), entry.clone());
         if !std::mem::replace(&mut sessions.is_swept, true) {
-            let (shared, idle) = (Arc::downgrade(visit.shared), options.session_idle);
-            tokio::spawn(async move {
-                while shared.upgrade().map(|shared| shared.sessions.sweep(idle)).is_some() {
-                    tokio::time::sleep((idle / 4).clamp(Duration::from_millis(100), RESUME_TIME)).await;
-                }
-            });
+            tokio::spawn(keep_sweeping(Arc::downgrade(visit.shared), visit.shared.options.clone()));
         }
         Ok(entry)
     }
@@ -105,22 +107,66 @@ impl Table {
         self.0.read().by_id.values().cloned().collect()
     }
 
-    fn sweep(&self, idle: Duration) {
-        for entry in self.all() {
-            entry.streams.lock().retain_mut(|(feed, running)| {
-                *running = if feed.is_finished() { *running } else { Instant::now() };
-                running.elapsed() < 2 * RESUME_TIME
-            });
-            if entry.session.is_busy() || entry.standalone.is_open() {
-                *entry.last_used.lock() = Instant::now();
-            } else if entry.last_used.lock().elapsed() >= idle {
-                self.remove(&entry);
+    pub fn remove_all(&self) {
+        self.all().iter().for_each(|entry| self.remove(entry));
+    }
+}
+
+async fn keep_sweeping(shared: Weak<Shared>, options: Options) {
+    let interval = (options.session_idle / 4).clamp(Duration::from_millis(100), RESUME_TIME);
+    let tenure = || options.directory.as_ref().map(|directory| directory.tenure()).unwrap_or_default();
+    let mut held = tenure();
+    loop {
+        let is_held = held.run_until_cancelled(tokio::time::sleep(interval)).await.is_some();
+        let Some(shared) = shared.upgrade() else { return };
+        if !is_held {
+            held = tenure();
+            shared.sessions.remove_all();
+        }
+        for entry in shared.sessions.all() {
+            if entry.idle_time() >= options.session_idle && shared.end_session(&entry).await.is_err() {
+                break;
             }
         }
     }
 }
 
 impl Entry {
+    fn new(id: String, visit: &Visit<'_>, resumable: bool, first_number: u64) -> Arc<Self> {
+        let options = &visit.shared.options;
+        let standalone =
+            Feed::new(visit.host.limits.max_queue_bytes, resumable.then_some((0, options.replay_bytes)));
+        standalone.begin_after(first_number);
+        standalone.leave_unattended();
+        Arc::new(Self {
+            key: options.directory.as_ref().map(|_| visit.session_key(&id)).unwrap_or_default(),
+            id,
+            session: Session::new(visit.host.clone(), visit.user.clone(), standalone.clone()),
+            standalone,
+            saving: tokio::sync::Mutex::new(()),
+            last_used: Mutex::new(Instant::now()),
+            last_stream: first_number.into(),
+            streams: Mutex::default(),
+        })
+    }
+
+    /// On HTTP+SSE a session lasts only as long as its stream.
+    pub fn is_resumable(&self) -> bool {
+        self.standalone.number().is_some()
+    }
+
+    /// How long the session has gone unused. Streams that can no longer be resumed are dropped on the way.
+    fn idle_time(&self) -> Duration {
+        self.streams.lock().retain_mut(|(feed, running)| {
+            *running = if feed.is_finished() { *running } else { Instant::now() };
+            running.elapsed() < 2 * RESUME_TIME
+        });
+        if self.session.is_busy() || self.standalone.is_open() {
+            *self.last_used.lock() = Instant::now();
+        }
+        self.last_used.lock().elapsed()
+    }
+
     pub fn id_header(&self) -> HeaderValue {
         HeaderValue::from_str(&self.id).expect("the id is hexadecimal")
     }

@@ -1,4 +1,5 @@
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use http::Request;
 use hyper::body::Incoming;
@@ -11,11 +12,12 @@ type Mounts = dyn Fn(&str) -> Option<Arc<Host>> + Send + Sync;
 type Pages = dyn Fn(Request<Incoming>) -> BoxFuture<'static, Response> + Send + Sync;
 
 /// A whole server: an endpoint at `/mcp` and `/sse`, with `/healthz` and `/readyz`.
+#[derive(Clone)]
 pub struct Site {
     pub(super) endpoint: Endpoint,
-    mounts: Box<Mounts>,
-    pages: Option<Box<Pages>>,
-    is_ready: Box<dyn Fn() -> bool + Send + Sync>,
+    mounts: Arc<Mounts>,
+    pages: Option<Arc<Pages>>,
+    is_ready: Arc<dyn Fn() -> bool + Send + Sync>,
     #[cfg(feature = "server-tls")]
     pub(super) tls: Option<super::Tls>,
 }
@@ -25,9 +27,9 @@ impl Site {
     pub fn new(endpoint: Endpoint) -> Self {
         Self {
             endpoint,
-            mounts: Box::new(|_| None),
+            mounts: Arc::new(|_| None),
             pages: None,
-            is_ready: Box::new(|| true),
+            is_ready: Arc::new(|| true),
             #[cfg(feature = "server-tls")]
             tls: None,
         }
@@ -36,7 +38,7 @@ impl Site {
     /// Serves further hosts, by path, under the same guard. A path's host must be the same `Arc` each time.
     #[must_use]
     pub fn with_mounts(self, mounts: impl Fn(&str) -> Option<Arc<Host>> + Send + Sync + 'static) -> Self {
-        Self { mounts: Box::new(mounts), ..self }
+        Self { mounts: Arc::new(mounts), ..self }
     }
 
     /// Answers all other paths. Their `Host` has been checked; Origin and token are theirs to check.
@@ -45,13 +47,13 @@ impl Site {
         self,
         pages: impl Fn(Request<Incoming>) -> BoxFuture<'static, Response> + Send + Sync + 'static,
     ) -> Self {
-        Self { pages: Some(Box::new(pages)), ..self }
+        Self { pages: Some(Arc::new(pages)), ..self }
     }
 
     /// Says whether `/readyz` should pass.
     #[must_use]
     pub fn with_readiness(self, is_ready: impl Fn() -> bool + Send + Sync + 'static) -> Self {
-        Self { is_ready: Box::new(is_ready), ..self }
+        Self { is_ready: Arc::new(is_ready), ..self }
     }
 
     /// Speaks TLS, and with it HTTP/2.
@@ -61,7 +63,8 @@ impl Site {
         Self { tls, ..self }
     }
 
-    pub(super) async fn route(&self, request: Request<Incoming>) -> Response {
+    /// Answers one request, wherever it came from.
+    pub async fn route(&self, request: Request<Incoming>) -> Response {
         let path = request.uri().path().trim_end_matches('/');
         let (old_sse, mounted) = (
             path.starts_with("/sse"),
@@ -91,7 +94,9 @@ impl Site {
         match (checked, head.uri.path(), &self.pages) {
             (Err(error), ..) => refusal(None, error),
             (_, "/healthz", _) => text(200, "ok\n"),
-            (_, "/readyz", _) if (self.is_ready)() && !shared.draining.is_cancelled() => text(200, "ready\n"),
+            (_, "/readyz", _) if (self.is_ready)() && !shared.is_leaving.load(Relaxed) => {
+                text(200, "ready\n")
+            }
             (_, "/readyz", _) => text(503, "not ready\n"),
             (.., Some(pages)) => pages(Request::from_parts(head, body)).await,
             (.., None) => text(404, "not found: the MCP endpoint is /mcp\n"),

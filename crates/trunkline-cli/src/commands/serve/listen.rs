@@ -1,5 +1,6 @@
 //! `serve --listen`.
 
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,11 +12,13 @@ use tower_service::Service;
 use trunkline_config::Config;
 use trunkline_core::CancellationToken;
 use trunkline_core::accept::Host;
+use trunkline_fleet::Fleet;
 use trunkline_gateway::{Gateway, Setup};
 use trunkline_http::server::{Body, Endpoint, Guard, Options, Site, Tls, refusal, text};
 use trunkline_identity::Gate;
 use trunkline_inspector::web::{self, API_PATH, PAGE_PATH, Recorder};
 use trunkline_proto::RpcError;
+use trunkline_store::Store;
 use url::Url;
 
 use crate::exit::usage;
@@ -51,6 +54,15 @@ pub struct Args {
     /// A web page that may call, such as https://app.example.com
     #[arg(long, value_name = "ORIGIN", requires = "listen")]
     allow_origin: Vec<Url>,
+    /// Go on serving this long after SIGTERM, with /readyz failing [default: 1 on PostgreSQL, else 0]
+    #[arg(long, value_name = "SECONDS", requires = "listen")]
+    drain_notice: Option<u16>,
+    /// On PostgreSQL, listen for the other nodes here [default: a free port on the address of --listen]
+    #[arg(long, value_name = "IP:PORT", requires = "listen")]
+    peer_listen: Option<SocketAddr>,
+    /// Where the other nodes reach this one, if that is not where it listens for them
+    #[arg(long, value_name = "HOST:PORT", requires = "peer_listen")]
+    peer_address: Option<String>,
 }
 
 impl Args {
@@ -74,7 +86,22 @@ impl Args {
         }
     }
 
-    fn options(&self, config: &Config, guard: Guard) -> Options {
+    /// Gateways that share PostgreSQL are one fleet.
+    async fn join(&self, store: &Store, config: &Config, own: SocketAddr) -> Result<Option<Arc<Fleet>>> {
+        if !store.is_shared() {
+            let alone =
+                || usage("--peer-listen is for nodes that share a store: set `store` to postgres://...");
+            return self.peer_listen.map_or(Ok(None), |_| Err(alone()));
+        }
+        let options = trunkline_fleet::Options {
+            listen: self.peer_listen.unwrap_or((own.ip(), 0).into()),
+            address: self.peer_address.clone(),
+            session_idle: Duration::from_secs(config.settings.limits.session_idle_seconds),
+        };
+        Ok(Some(Fleet::join(store, options).await.map_err(usage)?))
+    }
+
+    fn options(&self, config: &Config, guard: Guard, fleet: Option<Arc<Fleet>>) -> Options {
         let (limits, public) = (&config.settings.limits, self.public_url.as_ref());
         let hosts =
             self.allow_host.iter().cloned().chain(public.and_then(Url::host_str).map(Into::into)).collect();
@@ -84,6 +111,8 @@ impl Args {
             guard: Guard { hosts, origins, ..guard },
             session_idle: Duration::from_secs(limits.session_idle_seconds),
             max_sessions: limits.max_sessions,
+            drain_notice: Duration::from_secs(self.drain_notice.map_or(fleet.is_some().into(), Into::into)),
+            directory: fleet.map(|fleet| fleet as _),
             public_path: public.map(|url| without_endpoint(url.path()).into()).unwrap_or_default(),
             ..Options::default()
         }
@@ -117,10 +146,13 @@ impl super::Args {
             setup.gate =
                 Some(Gate::open(&setup.store, config.settings.auth.as_ref(), base_url).await.map_err(usage)?);
         }
+        let fleet = http.join(&setup.store, &config, address).await?;
+        setup.fleet = fleet.clone();
         let authenticator = setup.gate.clone().map(|gate| gate as _);
         let options = http.options(
             &config,
             Guard { authenticator, any_address: !address.ip().is_loopback(), ..Guard::default() },
+            fleet.clone(),
         );
         let recorder = http.ui.then(|| Recorder::new(&self.target.target));
         recorder.iter().for_each(|recorder| recorder.attach(&mut setup));
@@ -131,7 +163,14 @@ impl super::Args {
             if http.ui {
                 tracing::info!("The inspector is at {base_url}{PAGE_PATH}");
             }
+            if let Some(fleet) = &fleet {
+                fleet.serve(site.clone(), Arc::new(gateway.clone()));
+                tracing::info!("The other nodes reach this one at {}", fleet.address());
+            }
             site.serve(listener, stop.cancelled()).await;
+            if let Some(fleet) = &fleet {
+                fleet.close().await;
+            }
             Ok(())
         })
         .await

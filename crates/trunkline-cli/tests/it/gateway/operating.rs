@@ -8,7 +8,7 @@ async fn fetch(request: reqwest::RequestBuilder) -> (u16, String) {
     (response.status().as_u16(), response.text().await.unwrap())
 }
 
-fn http() -> reqwest::Client {
+pub fn http() -> reqwest::Client {
     #[allow(deprecated)]
     let _ = rustls::crypto::ring::default_provider().install_default();
     reqwest::Client::builder().no_proxy().build().unwrap()

@@ -1,0 +1,73 @@
+//! A node that is told to stop, and a database that goes away.
+
+use super::*;
+
+async fn readiness(node: &Server) -> Option<StatusCode> {
+    let probe = Raw::new("").begin(reqwest::Method::GET, &format!("http://{}/readyz", node.address()));
+    probe.send().await.ok().map(|response| response.status())
+}
+
+#[tokio::test]
+async fn a_draining_node_says_so_and_goes_on_serving_for_its_notice() {
+    let Some(site) = site(json!({ "m": mock(json!({})) }), json!({})) else { return };
+    let node = Server::start(site.node("node0", 0, 0).args(["--drain-notice", "600"]));
+    eventually("it is ready", async || readiness(&node).await == Some(StatusCode::OK)).await;
+    signal(&node, Signal::TERM);
+    eventually("it is not ready", async || readiness(&node).await == Some(StatusCode::SERVICE_UNAVAILABLE))
+        .await;
+    assert_eq!(text(&client(&node, FLEET_TOKEN).await, "m__echo", json!({})).await, "mock");
+    signal(&node, Signal::KILL);
+}
+
+#[tokio::test]
+async fn a_draining_node_waits_for_the_answer_to_its_question() {
+    let Some(site) = site(json!({ "f": legacy_fixture(), "m": mock(json!({})) }), json!({})) else { return };
+    let ([a, b], token) = (nodes(&site), key(&site, "ada"));
+    let (ada, call) = (Raw::new(&token), json!({ "name": "f__sample", "arguments": { "prompt": "hi" } }));
+    let retry = answered(call.clone(), &ada.call(&a, call).await, sampled("late"));
+    let first = text(&client(&a, &token).await, "m__pid", json!({})).await;
+
+    signal(&a, Signal::TERM);
+    let through_b = client(&b, &token).await;
+    eventually("new calls go to a new child", async || text(&through_b, "m__pid", json!({})).await != first)
+        .await;
+    assert_eq!(ada.call(&b, retry).await["result"]["content"][0]["text"], "late");
+    assert!(a.stop().success());
+}
+
+#[tokio::test]
+async fn nothing_runs_while_the_database_is_away_and_all_is_as_before_when_it_is_back() {
+    let Some(mut database) = Postgres::start() else { return };
+    let config =
+        json!({ "mcpServers": { "m": mock(json!({})) }, "trunkline": { "store": "${DATABASE_URL}" } });
+    let site = Site::new(TRUNKLINE, &config.to_string(), database.url());
+    let ([a, b], ada) = (nodes(&site), key(&site, "ada"));
+    let (through_a, through_b) = (client(&a, &ada).await, client(&b, &ada).await);
+    let child = text(&through_a, "m__pid", json!({})).await;
+    let session = Raw::with_session(&a).await;
+
+    database.kill();
+    for caller in [&through_a, &through_b] {
+        assert!(caller.call("m__crash", json!({})).await.is_err());
+    }
+    eventually("it is not ready", async || readiness(&b).await == Some(StatusCode::SERVICE_UNAVAILABLE))
+        .await;
+
+    database.start_again();
+    eventually("calls run again", async || through_b.call("m__echo", json!({})).await.is_ok()).await;
+    assert_eq!(text(&through_b, "m__pid", json!({})).await, child, "the child never got the call to crash");
+    assert_eq!(session.post(&b, request("ping", json!({}))).await.status(), StatusCode::OK);
+}
+
+#[test]
+fn systemd_accepts_the_unit() {
+    let Some(analyze) = trunkline_testkit::find_program("systemd-analyze") else { return };
+    let folder = tempfile::tempdir().unwrap();
+    let unit =
+        std::fs::read_to_string(trunkline_testkit::repository().join("deploy/trunkline.service")).unwrap();
+    let path = folder.path().join("trunkline.service");
+    std::fs::write(&path, unit.replace("/usr/local/bin/trunkline", TRUNKLINE)).unwrap();
+    let output = trunkline_testkit::output_of(std::process::Command::new(analyze).arg("verify").arg(path));
+    let complaints = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success() && !complaints.contains("trunkline.service"), "{complaints}");
+}

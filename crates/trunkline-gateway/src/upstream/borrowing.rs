@@ -1,0 +1,168 @@
+//! Using a copy of a server whose home is another node. [`super::lending`] is the other end.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use trunkline_config::Launch;
+use trunkline_core::connect::{Connection, Options, over_stream};
+use trunkline_core::{Binding, CancellationToken, Context, Limits, Target, TargetKind, User};
+use trunkline_fleet::{Home, Loan, News, ServerCopy};
+use trunkline_proto::types::ToolAnnotations;
+use trunkline_proto::{Json, Request, Revision, RpcError};
+
+use super::{Instance, Kind, Lease, Place, Running, State, Upstream};
+
+/// The key of an [`Errand`] in a request's `_meta`.
+const ERRAND: &str = "dev.trunkline/errand";
+/// A log message on a subscription, where the modern revision has none.
+pub(super) const LOG: &str = "dev.trunkline/log";
+/// The home's time limits run out this much before the borrower's, because only the home can probe the server.
+const GRACE: Duration = Duration::from_secs(5);
+
+/// What a home tells a borrower of the copy.
+#[derive(Serialize, Deserialize)]
+pub(super) struct About {
+    pub revision: String,
+    pub is_fresh: bool,
+}
+
+/// What the layers beside the server need to know of a call that came through another node.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Errand {
+    pub call_id: Option<String>,
+    pub user: String,
+    name: String,
+    only_reads: bool,
+}
+
+impl Errand {
+    pub fn put(request: &mut Request, target: &Target, cx: &Context) {
+        let errand = Self {
+            call_id: trunkline_undo::call_id(),
+            user: cx.user.name.clone(),
+            name: target.name.clone(),
+            only_reads: matches!(target.kind, TargetKind::Prompt | TargetKind::Resource)
+                || target.annotations.is_read_only(),
+        };
+        request.meta.set(ERRAND, Json::of(&errand));
+    }
+
+    pub(super) fn take(request: &mut Request) -> Result<Self, RpcError> {
+        Ok(request.meta.remove(ERRAND).unwrap_or(Json::NULL).decode()?)
+    }
+
+    pub(super) fn target(&self, server: &str) -> Target {
+        let mut annotations = ToolAnnotations::default();
+        annotations.read_only_hint = Some(self.only_reads);
+        Target { server: server.into(), name: self.name.clone(), annotations, ..Target::default() }
+    }
+}
+
+/// Room for what nodes add to a message, so that a limit is met at the same size on every node.
+pub(super) fn between_nodes(mut limits: Limits) -> Limits {
+    limits.message.max_bytes = limits.message.max_bytes.saturating_add(1 << 20);
+    limits.message.max_depth = limits.message.max_depth.saturating_add(4);
+    limits.call_timeout += GRACE;
+    limits.max_call_time += GRACE;
+    limits
+}
+
+impl Upstream {
+    /// Folders and variables may differ from node to node.
+    pub(super) fn launch_mark(&self) -> String {
+        let launch = match &self.entry.launch {
+            Ok(Launch::Command { program, args, .. }) => Json::of(&(program, args)),
+            Ok(Launch::Url { url, .. }) => Json::of(url),
+            Err(_) => Json::NULL,
+        };
+        Binding::new(&[launch.text()]).to_text()
+    }
+
+    /// Keeps up with a copy on another node, whose lists have changed.
+    pub fn follow(self: &Arc<Self>, copy: &ServerCopy) {
+        let cx = caller_of(copy);
+        let instance = (self.launch_mark() == copy.launch).then(|| self.instance(&cx).ok()).flatten();
+        if let Some(instance) = instance.filter(|instance| instance.lease_now().is_none()) {
+            tokio::spawn(async move {
+                if instance.lease(&cx).await.is_ok() {
+                    Kind::ANNOUNCED.into_iter().for_each(|kind| instance.announce(kind));
+                }
+            });
+        }
+    }
+}
+
+/// A caller whom `copy` would serve.
+pub(super) fn caller_of(copy: &ServerCopy) -> Context {
+    let mut cx = Context::new(User::named(&copy.user).into());
+    if copy.has_roots {
+        cx.capabilities = Json::literal(r#"{"roots":{}}"#).to_object().unwrap_or_default().into();
+    }
+    cx
+}
+
+impl Instance {
+    fn copy(&self) -> ServerCopy {
+        ServerCopy {
+            server: self.upstream.name().into(),
+            launch: self.upstream.launch_mark(),
+            user: self.user.name.clone(),
+            has_roots: self.capabilities.has(&["roots"]),
+        }
+    }
+
+    /// Borrows the copy if it lives on another node, and else runs it here, by `dialling`.
+    pub(super) async fn run_at_home(
+        &self,
+        dialling: impl Future<Output = Result<Connection, RpcError>>,
+    ) -> Result<Running, RpcError> {
+        // A session's own copy is wherever the session is.
+        let fleet = self.upstream.around.setup.fleet.as_ref().filter(|_| self.client.is_none());
+        let Some(fleet) = fleet else { return Ok(Running::direct(dialling.await?, None)) };
+        let home = fleet.home_of(&self.copy()).await;
+        self.is_elsewhere.store(!matches!(home, Ok(Home::Here(_))), Relaxed);
+        match home? {
+            Home::Here(tenure) => Ok(Running::direct(dialling.await?, Some(tenure))),
+            Home::Elsewhere(loan) => self.borrow(loan).await,
+        }
+    }
+
+    async fn borrow(&self, Loan { node, about, stream }: Loan) -> Result<Running, RpcError> {
+        let About { revision, is_fresh } = about.decode()?;
+        let options = Options {
+            revision: Some(Revision::LATEST),
+            limits: between_nodes(self.upstream.limits),
+            tap: self.recorder.load_full().map(|recorder| recorder as _),
+            ..Options::default()
+        };
+        Ok(Running {
+            connection: Connection::open(&over_stream(stream), options).await?,
+            revision: Revision::parse(&revision).unwrap_or(Revision::LATEST),
+            place: Place::Borrowed { node, is_fresh },
+            superseded: CancellationToken::new(),
+        })
+    }
+
+    /// The copy on a node that asked a question and has begun to drain since, if it is still there.
+    pub async fn lease_on(self: &Arc<Self>, node: &str) -> Option<Lease> {
+        let loan = self.upstream.around.setup.fleet.as_ref()?.former_home(node, &self.copy()).await?;
+        Some(Lease::new(self, self.borrow(loan).await.ok()?.into()))
+    }
+
+    /// Has the other nodes follow this copy, if it lives here. Until then they list what a fresh one would.
+    pub(super) fn tell_of_divergence(&self) {
+        let (State::Running(running), Some(fleet)) = (self.state(), self.upstream.around.setup.fleet.clone())
+        else {
+            return;
+        };
+        let news = News::Diverged(self.copy());
+        tokio::spawn(async move {
+            let Place::Home { has_diverged, .. } = &running.place else { return };
+            if !has_diverged.swap(true, Relaxed) && fleet.tell(&news).await.is_err() {
+                has_diverged.store(false, Relaxed);
+            }
+        });
+    }
+}

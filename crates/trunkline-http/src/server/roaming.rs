@@ -1,0 +1,210 @@
+//! Legacy sessions that several processes serve. Each is held by one; the others pass its requests on, and
+//! take it over when its holder has gone.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::StreamExt;
+use http::request::Parts;
+use http_body::Frame;
+use trunkline_core::accept::Work;
+use trunkline_core::{Binding, BoxFuture, CancellationToken};
+use trunkline_proto::{Json, Message, Packet, RpcError, Unreadable, sse};
+
+use super::body::BoxError;
+use super::sessions::Entry;
+use super::{Body, Response, Shared, Visit, refusal};
+use crate::wire::{self, EVENT_STREAM};
+
+/// How long a new request waits for a session that is being handed over, before it is served here after all.
+const HAND_OVER_TIME: Duration = Duration::from_secs(2);
+const TICK: Duration = Duration::from_millis(20);
+const RELEASES_AT_ONCE: usize = 4;
+
+/// Knows which process holds each session. A session's `key` stands for its id, user and path together.
+pub trait Directory: Send + Sync + 'static {
+    /// Records that this process holds a session. One without a `state` ends with its holder.
+    fn save<'a>(&'a self, key: &'a str, state: Option<Json>) -> BoxFuture<'a, Result<(), RpcError>>;
+
+    /// Records that a session has ended.
+    fn forget<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Result<(), RpcError>>;
+
+    /// Leaves a session to the next process that gets a request for it.
+    fn release<'a>(&'a self, key: &'a str, state: Option<Json>) -> BoxFuture<'a, Result<(), RpcError>>;
+
+    /// Deals with a request for a session that this process does not hold.
+    fn find<'a>(
+        &'a self,
+        key: &'a str,
+        head: &'a Parts,
+        body: Bytes,
+    ) -> BoxFuture<'a, Result<Found, RpcError>>;
+
+    /// Fires when the others have taken this process for gone, so that the sessions here are no longer its own.
+    fn tenure(&self) -> CancellationToken;
+
+    /// This process is draining, and should be given nothing more. Ends when the others no longer need it.
+    fn leave(&self) -> BoxFuture<'_, ()>;
+}
+
+/// What a [`Directory`] made of a request.
+pub enum Found {
+    /// The session's holder has answered.
+    Answered(Response),
+    /// The session had no holder, and is now this process's.
+    Ours {
+        /// What was last saved.
+        state: Json,
+        /// How often it has changed hands.
+        moves: u64,
+    },
+    /// There is no such session.
+    Unknown,
+}
+
+impl Visit<'_> {
+    pub(super) fn session_key(&self, id: &str) -> String {
+        Binding::new(&[id, &self.user.name, self.head.uri.path().trim_end_matches('/')]).to_text()
+    }
+
+    /// Gives the response if the session is elsewhere. Otherwise it is here now, or unknown everywhere.
+    pub(super) async fn reach_session(
+        &self,
+        id: &str,
+        body: Bytes,
+        packet: Option<&Result<Packet, Unreadable>>,
+    ) -> Option<Response> {
+        let (shared, directory) = (self.shared, self.shared.options.directory.as_ref()?);
+        let request_id = match packet {
+            Some(Ok(Packet::One(Message::Request(id, _)))) => Some(id.clone()),
+            _ => None,
+        };
+        if let Ok(entry) = shared.sessions.find(id, self) {
+            // Only an idle session can move, and one that keeps getting calls would never be.
+            let must_wait = request_id.is_some() && shared.draining.is_cancelled();
+            if !must_wait || !entry.is_resumable() {
+                return None;
+            }
+            let handed_over = async {
+                while shared.sessions.find(id, self).is_ok() {
+                    tokio::time::sleep(TICK).await;
+                }
+            };
+            tokio::time::timeout(HAND_OVER_TIME, handed_over).await.ok()?;
+        }
+        let adopted = match directory.find(&self.session_key(id), self.head, body).await {
+            Ok(Found::Answered(response)) => return Some(self.pass_back(response, request_id)),
+            Ok(Found::Ours { state, moves }) => shared.sessions.adopt(id, &state, moves, self),
+            Ok(Found::Unknown) => Ok(()),
+            Err(error) => Err(error),
+        };
+        adopted.err().map(|error| refusal(request_id, error))
+    }
+
+    fn pass_back(&self, response: Response, unanswered: Option<Json>) -> Response {
+        if !wire::has_media_type(response.headers(), &EVENT_STREAM) {
+            return response;
+        }
+        let is_endless = self.head.method == http::Method::GET;
+        let draining = self.shared.draining.clone().cancelled_owned();
+        let stop: BoxFuture<'static, ()> =
+            if is_endless { Box::pin(draining) } else { Box::pin(std::future::pending()) };
+        response.map(|events| Body::wrap(Relayed { events: Some(events), unanswered, stop }))
+    }
+}
+
+/// Has a change to the session saved before its reply goes out.
+pub(super) fn saving<T: Send + 'static>(shared: &Shared, entry: &Arc<Entry>, work: Work<T>) -> Work<T> {
+    let Some(directory) = shared.options.directory.clone() else { return work };
+    let entry = entry.clone();
+    Box::pin(async move {
+        let reply = work.await;
+        if entry.session.is_unsaved() && entry.is_resumable() {
+            // It serves on from memory, and is saved again when it is handed over.
+            if let Err(error) = entry.save(&*directory).await {
+                tracing::warn!("a change to a session would not outlive this process: {error}");
+            }
+        }
+        reply
+    })
+}
+
+impl Entry {
+    pub(super) async fn save(&self, directory: &dyn Directory) -> Result<(), RpcError> {
+        let _in_order = self.saving.lock().await;
+        directory.save(&self.key, self.session.save().filter(|_| self.is_resumable())).await
+    }
+}
+
+impl Shared {
+    /// Ends a session for good. While that cannot be recorded it stays, or it would come back elsewhere.
+    pub(super) async fn end_session(&self, entry: &Entry) -> Result<(), RpcError> {
+        if let Some(directory) = &self.options.directory {
+            directory.forget(&entry.key).await?;
+        }
+        self.sessions.remove(entry);
+        Ok(())
+    }
+
+    /// Gives each session away as soon as it has no call in progress.
+    pub(super) async fn hand_over(&self) {
+        let Some(directory) = &self.options.directory else { return };
+        let release = |entry: Arc<Entry>| async move {
+            if entry.session.is_busy() {
+                return;
+            }
+            self.sessions.remove(&entry);
+            // If this fails, the session is taken over once this process has gone.
+            let _ = directory.release(&entry.key, entry.session.save()).await;
+        };
+        let releasing = async {
+            loop {
+                let movable: Vec<_> =
+                    self.sessions.all().into_iter().filter(|entry| entry.is_resumable()).collect();
+                if movable.is_empty() {
+                    break;
+                }
+                futures_util::stream::iter(movable).for_each_concurrent(RELEASES_AT_ONCE, release).await;
+                tokio::time::sleep(TICK).await;
+            }
+        };
+        tokio::join!(directory.leave(), releasing);
+    }
+}
+
+/// Another process's stream. If it breaks, the caller is told, or it would wait for its reply in vain.
+struct Relayed {
+    events: Option<Body>,
+    unanswered: Option<Json>,
+    stop: BoxFuture<'static, ()>,
+}
+
+impl http_body::Body for Relayed {
+    type Data = Bytes;
+    type Error = BoxError;
+
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+        let this = self.get_mut();
+        let Some(events) = &mut this.events else { return Poll::Ready(None) };
+        if this.stop.as_mut().poll(cx).is_ready() {
+            this.events = None;
+            return Poll::Ready(None);
+        }
+        match ready!(Pin::new(events).poll_frame(cx)) {
+            Some(Err(_)) => this.events = None,
+            frame => return Poll::Ready(frame),
+        }
+        Poll::Ready(this.unanswered.take().map(|id| {
+            let lost = RpcError::internal("the node that held this session is gone: the call may have run");
+            let event = sse::event(None, |out| Message::Reply(Some(id), Err(lost)).write(out));
+            // The blank line ends an event that was cut short.
+            Ok(Frame::data([b"\n\n", &event[..]].concat().into()))
+        }))
+    }
+}
