@@ -27,6 +27,7 @@ pub use drive::{await_task, drive, drive_to_end, needs_tasks, outcome_of};
 pub use hub::{Hub, Listening, listen, wanted_notices};
 pub use layer::{Layer, Next, Target, TargetKind};
 pub use limits::Limits;
+pub use outbox::let_ready_tasks_run;
 pub use pages::{list_all, page};
 pub use seal::{Binding, SealError, Sealer, random_id};
 pub use service::{BoxFuture, Service, catch_panic, timestamp};
