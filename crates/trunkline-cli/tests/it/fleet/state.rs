@@ -35,8 +35,9 @@ async fn a_user_has_one_child_in_the_fleet_and_a_new_one_when_its_node_dies() {
 async fn a_paused_node_loses_its_place_and_comes_back_holding_nothing() {
     let Some(site) = site(json!({ "m": mock(json!({})) }), json!({})) else { return };
     let ([a, b], ada) = (nodes(&site), key(&site, "ada"));
-    let (through_a, through_b) = (client(&a, &ada).await, client(&b, &ada).await);
+    let through_a = client(&a, &ada).await;
     let first = text(&through_a, "m__pid", json!({})).await;
+    let through_b = client(&b, &ada).await;
     signal(&a, Signal::STOP);
     let second = through_b.call("m__pid", json!({})).await;
     signal(&a, Signal::CONT);
