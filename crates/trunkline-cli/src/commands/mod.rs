@@ -8,11 +8,10 @@ mod list;
 mod operate;
 mod prompt;
 mod read;
+mod reference;
 mod serve;
 mod servers;
 mod watch;
-
-use clap::CommandFactory;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -48,14 +47,8 @@ pub enum Command {
     Chat(chat::Command),
     #[command(flatten)]
     Servers(servers::Command),
-    /// Print a script that has a shell complete our commands
-    #[command(
-        after_help = "Example: trunkline completions bash > ~/.local/share/bash-completion/completions/trunkline"
-    )]
-    Completions {
-        /// The shell
-        shell: clap_complete::Shell,
-    },
+    #[command(flatten)]
+    Reference(reference::Command),
 }
 
 impl Command {
@@ -74,11 +67,7 @@ impl Command {
             Self::Guards(command) => command.run().await,
             Self::Chat(command) => command.run().await,
             Self::Servers(command) => command.run().await,
-            Self::Completions { shell } => {
-                let mut script = Vec::new();
-                clap_complete::generate(shell, &mut crate::Cli::command(), "trunkline", &mut script);
-                Ok(std::io::Write::write_all(&mut std::io::stdout(), &script)?)
-            }
+            Self::Reference(command) => command.run(),
         }
     }
 }

@@ -8,6 +8,9 @@ mod eras;
 mod fleet;
 mod gateway;
 mod guards;
+mod help;
 mod inspector;
 mod interop;
+#[cfg(unix)]
+mod manual;
 mod servers;

@@ -10,17 +10,20 @@ use crate::terminal;
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Set a secret. Its value is asked for, or read from standard input
+    #[command(after_help = "Example: trunkline secret set github < token.txt")]
     Set {
         /// Its name
         name: String,
     },
     /// Print the names of the secrets
+    #[command(after_help = "Example: trunkline secret list --json")]
     List {
         /// Print them as JSON
         #[arg(long)]
         json: bool,
     },
     /// Forget a secret
+    #[command(after_help = "Example: trunkline secret remove github")]
     Remove {
         /// Its name
         name: String,
