@@ -7,6 +7,7 @@ use anyhow::Result;
 use trunkline_testkit::{cargo, peers, repository};
 
 use crate::EVERYTHING;
+use crate::peers::run_conda_tool;
 use crate::shell::run;
 
 /// Folders that hold nothing of ours.
@@ -15,6 +16,7 @@ const GENERATED: [&str; 3] = ["target", "node_modules", "__pycache__"];
 /// Every check, the quick ones first.
 pub fn all() -> Result<()> {
     scripts()?;
+    crate::dependencies::check()?;
     rust()
 }
 
@@ -31,9 +33,11 @@ pub fn rust() -> Result<()> {
     Ok(())
 }
 
-/// Ruff on Python, Biome on JavaScript and CSS, and the type checker wherever it has a config.
+/// Ruff on Python, Biome on JavaScript and CSS, the type checker wherever it has a config, and CI's own files.
 pub fn scripts() -> Result<()> {
     crate::peers::install()?;
+    run_conda_tool("actionlint", &[".github/workflows/ci.yml"])?;
+    run_conda_tool("shellcheck", &[".ci/run"])?;
     let files = files_in(repository())?;
     let check = |linter: &str, args: &[&str], extensions: &[&str]| {
         let wanted =

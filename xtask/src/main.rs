@@ -1,5 +1,7 @@
 //! The repository's chores. See [`USAGE`].
 
+mod dependencies;
+mod install;
 mod lint;
 mod peers;
 mod shell;
@@ -12,10 +14,12 @@ use shell::run;
 use trunkline_testkit::{cargo, repository};
 
 const USAGE: &str = "\
-cargo xtask test             install the peers, lint, build, and run every test
+cargo xtask test             install the peers, lint, build, run every test, and try installing
 cargo xtask test FILTER...   install the peers, build, and run the tests whose names contain a FILTER
 cargo xtask peers            install the pinned peers in target/peers, or in TRUNKLINE_PEERS
-cargo xtask lint [PART]      check format and lints; PART is `rust` or `scripts`
+cargo xtask lint [PART]      check format and lints; PART is `rust`, `scripts` or `dependencies`
+cargo xtask lint advisories  look up our dependencies' security advisories, on the internet
+cargo xtask install          install from git and from packages, in a temporary folder, and try each
 cargo xtask schemas SPEC [EXT_TASKS]
                              check the golden transcripts against a checkout of the specification;
                              the checkout of ext-tasks is looked for beside it
@@ -37,12 +41,15 @@ fn main() -> ExitCode {
 
 fn dispatch(args: &[&str]) -> Result<()> {
     match args {
-        ["test"] => lint::all().and_then(|()| test(&[])),
+        ["test"] => test_everything(),
         ["test", filters @ ..] => peers::install().and_then(|()| test(filters)),
         ["peers"] => peers::install(),
         ["lint"] => lint::all(),
         ["lint", "rust"] => lint::rust(),
         ["lint", "scripts"] => lint::scripts(),
+        ["lint", "dependencies"] => dependencies::check(),
+        ["lint", "advisories"] => dependencies::advisories(),
+        ["install"] => install::check(),
         ["schemas", checkouts @ ..] if matches!(checkouts.len(), 1 | 2) => schemas(checkouts),
         ["bench", options @ ..] => bench(options),
         [] | ["help" | "--help" | "-h"] => {
@@ -51,6 +58,14 @@ fn dispatch(args: &[&str]) -> Result<()> {
         }
         _ => bail!("unknown task `{}`\n\n{USAGE}", args.join(" ")),
     }
+}
+
+fn test_everything() -> Result<()> {
+    lint::all()?;
+    test(&[])?;
+    // The workspace always has the feature `simd`.
+    run(cargo("test").args(["--package=trunkline-proto", "--no-default-features", "--test=it"]))?;
+    install::check()
 }
 
 fn test(filters: &[&str]) -> Result<()> {

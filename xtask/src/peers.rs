@@ -1,11 +1,12 @@
 //! Installs what `peers/` pins, and skips what is already there.
 
+use std::env;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use trunkline_testkit::{find_program, peers, repository};
+use trunkline_testkit::{find_program, peers, repository, required_program};
 
 use crate::shell::run;
 
@@ -16,13 +17,35 @@ const OLDEST_PYTHON: (u32, u32) = (3, 11);
 
 /// Brings the peers' folder up to date.
 pub fn install() -> Result<()> {
-    fs::create_dir_all(peers::folder())?;
-    // Several checkouts may share one folder.
-    let lock = File::create(peers::folder().join("lock"))?;
-    lock.lock()?;
+    let _lock = lock()?;
     install_node()?;
     install_npm_packages()?;
     install_python_packages()
+}
+
+/// Runs a tool of `peers/conda.txt` at the root, after installing them. Outside CI, it is skipped without micromamba.
+pub fn run_conda_tool(name: &str, args: &[&str]) -> Result<()> {
+    let advice = format!("micromamba, which gets {name} from conda-forge");
+    let Some(micromamba) = required_program("micromamba", &advice) else { return Ok(()) };
+    let (folder, pins) = (peers::folder().join("conda"), pinned("conda.txt"));
+    let lock = lock()?;
+    once(&folder, &fs::read_to_string(&pins)?, |folder| {
+        let create = ["create", "--quiet", "--yes", "--channel", "conda-forge", "--file"];
+        run(Command::new(micromamba).args(create).arg(&pins).arg("--prefix").arg(folder.join("tools")))
+    })?;
+    drop(lock);
+    // actionlint looks for shellcheck in PATH.
+    let (tools, inherited) = (folder.join("tools/bin"), env::var_os("PATH").unwrap_or_default());
+    let path = env::join_paths([tools.clone()].into_iter().chain(env::split_paths(&inherited)))?;
+    run(Command::new(tools.join(name)).args(args).env("PATH", path).current_dir(repository()))
+}
+
+/// Several checkouts may share one folder.
+fn lock() -> Result<File> {
+    fs::create_dir_all(peers::folder())?;
+    let lock = File::create(peers::folder().join("lock"))?;
+    lock.lock()?;
+    Ok(lock)
 }
 
 fn install_node() -> Result<()> {

@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, SocketAddr};
 use std::path::Path;
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -131,7 +131,7 @@ impl Web {
             .user_agent(concat!("trunkline/", env!("CARGO_PKG_VERSION")))
             .redirect(reqwest::redirect::Policy::none())
             .timeout(TIMEOUT)
-            .tls_backend_preconfigured(tls(&self.authorities))
+            .tls_backend_preconfigured(tls(&self.authorities)?)
             .resolve_to_addrs(url.host_str().unwrap_or_default(), &pinned);
         let client = if is_loopback(url) { builder.no_proxy() } else { builder }.build().map_err(failure)?;
         // A failed look-up is not remembered.
@@ -141,15 +141,10 @@ impl Web {
 }
 
 /// Trusts the system's authorities and `extra`. A machine that has none can still reach loopback.
-fn tls(extra: &[CertificateDer<'static>]) -> rustls::ClientConfig {
+fn tls(extra: &[CertificateDer<'static>]) -> Result<rustls::ClientConfig> {
     static SYSTEM: LazyLock<Vec<CertificateDer<'static>>> =
         LazyLock::new(|| rustls_native_certs::load_native_certs().certs);
-    let mut roots = rustls::RootCertStore::empty();
-    roots.add_parsable_certificates(SYSTEM.iter().chain(extra).cloned());
-    #[allow(deprecated, reason = "ring has no post-quantum key exchange, which we accept")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let builder = rustls::ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
-    builder.expect("ring has the default versions").with_root_certificates(roots).with_no_client_auth()
+    trunkline_tls::config(SYSTEM.iter().chain(extra).cloned().collect()).map_err(failure)
 }
 
 async fn addresses(url: &Url) -> Vec<IpAddr> {

@@ -13,8 +13,6 @@ pub mod files;
 pub mod openapi;
 #[cfg(feature = "sql")]
 pub mod sql;
-#[cfg(any(feature = "sql", feature = "openapi"))]
-mod tls;
 
 /// The most text in one result. More would crowd out the rest of a model's context.
 pub const MAX_RESULT_BYTES: usize = 256 << 10;

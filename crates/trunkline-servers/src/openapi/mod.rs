@@ -109,7 +109,7 @@ fn client(timeout: Duration) -> Result<reqwest::Client> {
     });
     let builder = reqwest::Client::builder().user_agent(concat!("trunkline/", env!("CARGO_PKG_VERSION")));
     let builder = builder.redirect(within_origin).referer(false).timeout(timeout);
-    Ok(builder.tls_backend_preconfigured(crate::tls::config(Vec::new())?).build()?)
+    Ok(builder.tls_backend_preconfigured(trunkline_tls::config(Vec::new())?).build()?)
 }
 
 fn check_tags(sources: &[Source<'_>], wanted: &[String]) -> Result<()> {

@@ -1,1 +1,0 @@
-pub use trunkline_tls::config;
