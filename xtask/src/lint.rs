@@ -20,7 +20,7 @@ pub fn all() -> Result<()> {
     rust()
 }
 
-/// rustfmt and Clippy, on the product and on the benchmark.
+/// rustfmt and Clippy, on the product, the benchmark and the fuzz targets.
 pub fn rust() -> Result<()> {
     let deny_warnings = ["--all-targets", "--", "--deny=warnings"];
     run(cargo("fmt").args(["--all", "--check"]))?;
@@ -29,6 +29,12 @@ pub fn rust() -> Result<()> {
         let bench = "--manifest-path=bench/Cargo.toml";
         run(cargo("fmt").args([bench, "--all", "--check"]))?;
         run(cargo("clippy").args([bench, "--target-dir=target/bench"]).args(deny_warnings))?;
+        let fuzz = "--manifest-path=fuzz/Cargo.toml";
+        run(cargo("fmt").args([fuzz, "--check"]))?;
+        // Without its default feature, libFuzzer's C++ is not compiled.
+        run(cargo("clippy")
+            .args([fuzz, "--no-default-features", "--target-dir=target/bench"])
+            .args(deny_warnings))?;
     }
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! The repository's chores. See [`USAGE`].
 
 mod dependencies;
+mod fuzz;
 mod install;
 mod lint;
 mod peers;
@@ -23,6 +24,8 @@ cargo xtask install          install from git and from packages, in a temporary 
 cargo xtask schemas SPEC [EXT_TASKS]
                              check the golden transcripts against a checkout of the specification;
                              the checkout of ext-tasks is looked for beside it
+cargo xtask fuzz [SECONDS] [TARGET]
+                             fuzz each parser, or one, for 60 s or SECONDS; needs cargo-fuzz
 cargo xtask bench [--help]   measure against the floor and the peers";
 
 /// The same packages and features for every command, so that each reuses what the last one built.
@@ -51,6 +54,7 @@ fn dispatch(args: &[&str]) -> Result<()> {
         ["lint", "advisories"] => dependencies::advisories(),
         ["install"] => install::check(),
         ["schemas", checkouts @ ..] if matches!(checkouts.len(), 1 | 2) => schemas(checkouts),
+        ["fuzz", rest @ ..] if rest.len() <= 2 => fuzz::fuzz(rest),
         ["bench", options @ ..] => bench(options),
         [] | ["help" | "--help" | "-h"] => {
             println!("{USAGE}");
