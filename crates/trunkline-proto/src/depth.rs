@@ -1,6 +1,6 @@
 /// Whether valid JSON nests deeper than `limit`. Parsers skip this check for values they leave raw.
 pub(crate) fn exceeds(json: &[u8], limit: usize) -> bool {
-    if json.len() <= 2 * limit || memchr::memchr2_iter(b'[', b'{', json).nth(limit).is_none() {
+    if json.len() <= 2 * limit || !opens_more_than(json, limit) {
         return false;
     }
     let (mut depth, mut at) = (0usize, 0);
@@ -15,6 +15,17 @@ pub(crate) fn exceeds(json: &[u8], limit: usize) -> bool {
         }
     }
     false
+}
+
+/// Whether there are more than `limit` opening brackets, in strings or not.
+fn opens_more_than(json: &[u8], limit: usize) -> bool {
+    // A count that fits a byte becomes vector instructions.
+    let count = |chunk: &[u8]| chunk.iter().map(|byte| u8::from(matches!(byte, b'[' | b'{'))).sum::<u8>();
+    let mut opened = 0;
+    json.chunks(224).any(|chunk| {
+        opened += usize::from(count(chunk));
+        opened > limit
+    })
 }
 
 /// The length of a string's remainder, with its closing quote.

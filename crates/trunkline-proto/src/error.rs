@@ -50,8 +50,7 @@ pub enum Fault {
 }
 
 /// A request's failure.
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
-#[error("{message}")]
+#[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct RpcError {
     /// One of [`code`], or the peer's own.
@@ -67,6 +66,14 @@ pub struct RpcError {
     /// The `WWW-Authenticate` value that goes with `status`, or that came with [`Fault::Http`].
     pub challenge: Option<Box<str>>,
 }
+
+impl Display for RpcError {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for RpcError {}
 
 impl RpcError {
     /// An error with a code and a message.

@@ -5,7 +5,8 @@ use bytes::Bytes;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
-use sonic_rs::LazyValue;
+
+use crate::parser::{self, Raw, text_of};
 
 /// The text of one JSON value: valid, on one line, and cheap to clone.
 ///
@@ -14,12 +15,19 @@ use sonic_rs::LazyValue;
 pub struct Json(Bytes);
 
 /// Text that is not JSON, or JSON that does not fit the type asked for.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
+#[derive(Debug)]
 pub struct JsonError(pub(crate) String);
 
-impl From<sonic_rs::Error> for JsonError {
-    fn from(error: sonic_rs::Error) -> Self {
+impl fmt::Display for JsonError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for JsonError {}
+
+impl From<parser::Error> for JsonError {
+    fn from(error: parser::Error) -> Self {
         // The lines after the first quote the input, which may hold secrets.
         Self(error.to_string().lines().next().unwrap_or_default().to_owned())
     }
@@ -41,8 +49,7 @@ impl Json {
 
     /// Checks that `text` is one JSON value.
     pub fn parse(text: &str) -> Result<Self, JsonError> {
-        let value: LazyValue = sonic_rs::from_str(text)?;
-        Ok(Self(on_one_line(value.as_raw_str().as_bytes())))
+        Ok(Self(on_one_line(text_of(&parser::from_str::<Raw>(text)?).as_bytes())))
     }
 
     /// Encodes a value.
@@ -92,8 +99,8 @@ impl Json {
     }
 
     /// The value that the parser found, sharing `source` where it is a slice of it.
-    pub(crate) fn within(source: &Bytes, value: &LazyValue) -> Self {
-        let text = value.as_raw_str().as_bytes();
+    pub(crate) fn within(source: &Bytes, value: &Raw) -> Self {
+        let text = text_of(value).as_bytes();
         let shared = source.as_ptr_range().contains(&text.as_ptr());
         Self(if shared { source.slice_ref(text) } else { Bytes::copy_from_slice(text) })
     }
@@ -119,14 +126,14 @@ impl Json {
         Self(Bytes::copy_from_slice(&self.0))
     }
 
-    /// Decodes the value. Half a surrogate pair becomes U+FFFD.
+    /// Decodes the value. Half a surrogate pair becomes U+FFFD, or without the feature `simd` is an error.
     pub fn decode<'a, T: Deserialize<'a>>(&'a self) -> Result<T, JsonError> {
         Ok(T::deserialize(&mut self.deserializer())?)
     }
 
     /// A deserializer over the value, for callers that wrap one.
-    pub fn deserializer(&self) -> sonic_rs::Deserializer<sonic_rs::Read<'_>> {
-        sonic_rs::Deserializer::from_str(self.text()).utf8_lossy()
+    pub fn deserializer(&self) -> parser::Deserializer<'_> {
+        parser::deserializer(self.text())
     }
 
     /// The value as a tree, or `null` if a number in it is too large for one.
@@ -187,9 +194,7 @@ impl Json {
 
     /// The items of an array. Anything else has none.
     pub fn items(&self) -> impl Iterator<Item = Json> {
-        sonic_rs::to_array_iter(self.as_bytes())
-            .map_while(Result::ok)
-            .map(|item| Self::within(&self.0, &item))
+        parser::items(self.as_bytes()).map(|item| Self::within(&self.0, &item))
     }
 
     /// The value at a path of object keys.
@@ -217,7 +222,7 @@ pub(crate) fn write_string(out: &mut Vec<u8>, text: &str) {
         out.extend_from_slice(text.as_bytes());
         return out.push(b'"');
     }
-    sonic_rs::to_writer(out, text).expect("writing to memory cannot fail");
+    parser::write_string(out, text);
 }
 
 /// What the escaper reserves. Starting with that much saves it a move.
@@ -287,7 +292,7 @@ impl Serialize for Json {
 /// Works under [`Json::decode`], and not inside a flattened or tagged type.
 impl<'de> Deserialize<'de> for Json {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let value = LazyValue::deserialize(deserializer)?;
-        Ok(Self(on_one_line(value.as_raw_str().as_bytes())))
+        let value = Raw::deserialize(deserializer)?;
+        Ok(Self(on_one_line(text_of(&value).as_bytes())))
     }
 }

@@ -11,6 +11,8 @@ mod limits;
 mod message;
 mod method;
 mod object;
+mod output;
+mod parser;
 mod revision;
 mod scan;
 
@@ -30,5 +32,6 @@ pub use limits::MessageLimits;
 pub use message::{Message, Notification, Reply, Request};
 pub use method::Method;
 pub use object::Object;
+pub use output::{Output, Pieces};
 pub use revision::Revision;
 pub use scan::{Packet, Unreadable, scan};

@@ -51,7 +51,9 @@ impl Lines {
                 return None;
             };
             let line = self.take(self.searched + offset);
-            if let Some(head) = self.overlong.take() {
+            // Also a line that came whole, so that the outcome does not depend on where the stream was cut.
+            let is_over = line.strip_suffix(b"\r").unwrap_or(&line).len() > self.limits.max_bytes;
+            if let Some(head) = self.overlong.take().or_else(|| is_over.then(|| line.clone())) {
                 return Some(Err(Unreadable::salvage(&head, &line, self.limits.too_large())));
             }
             if !line.trim_ascii().is_empty() {
@@ -76,7 +78,9 @@ impl Lines {
 
     fn discard_overlong(&mut self) {
         let length = self.buffer.len();
-        if length > self.limits.max_bytes.max(SALVAGE_BYTES) && self.overlong.is_none() {
+        if length > self.limits.max_bytes.saturating_add("\r".len()).max(SALVAGE_BYTES)
+            && self.overlong.is_none()
+        {
             self.overlong = Some(Bytes::copy_from_slice(&self.buffer[..SALVAGE_BYTES]));
         }
         if self.overlong.is_some() && length > SALVAGE_BYTES {

@@ -1,7 +1,7 @@
 use std::borrow::Cow;
 
 use crate::json::write_string;
-use crate::{Json, Method, Object, RpcError};
+use crate::{Json, Method, Object, Output, Pieces, RpcError};
 
 /// A method and its parameters. The id belongs to the connection, and is kept apart.
 #[derive(Clone, Debug, PartialEq)]
@@ -65,21 +65,25 @@ impl Request {
     }
 
     /// Appends the JSON-RPC message: a request if there is an id, else a notification.
-    pub fn write(&self, id: Option<&Json>, out: &mut Vec<u8>) {
-        out.reserve(self.params.size_hint() + self.meta.size_hint() + ENVELOPE_ROOM);
-        write_head(id, out);
-        out.extend_from_slice(b",\"method\":");
-        write_string(out, self.method.as_str());
+    pub fn write(&self, id: Option<&Json>, out: &mut impl Output) {
+        out.expect(self.params.size_hint() + self.meta.size_hint() + ENVELOPE_ROOM);
+        write_head(id, out.end());
+        out.end().extend_from_slice(b",\"method\":");
+        write_string(out.end(), self.method.as_str());
         if !self.params.is_empty() || !self.meta.is_empty() {
-            out.extend_from_slice(b",\"params\":{");
+            out.end().extend_from_slice(b",\"params\":{");
             self.params.write_members(out);
             if !self.meta.is_empty() {
-                out.extend_from_slice(if self.params.is_empty() { b"\"_meta\":" } else { b",\"_meta\":" });
+                out.end().extend_from_slice(if self.params.is_empty() {
+                    b"\"_meta\":"
+                } else {
+                    b",\"_meta\":"
+                });
                 self.meta.write(out);
             }
-            out.push(b'}');
+            out.end().push(b'}');
         }
-        out.push(b'}');
+        out.end().push(b'}');
     }
 }
 
@@ -99,7 +103,7 @@ const ENVELOPE_ROOM: usize = 320;
 
 impl Message {
     /// Appends the message. It holds no line break.
-    pub fn write(&self, out: &mut Vec<u8>) {
+    pub fn write(&self, out: &mut impl Output) {
         match self {
             Self::Request(id, request) => request.write(Some(id), out),
             Self::Notification(notification) => notification.write(None, out),
@@ -111,6 +115,13 @@ impl Message {
     /// The message as text.
     pub fn to_json(&self) -> Json {
         Json::trusted(self.to_vec())
+    }
+
+    /// The message as it is best sent.
+    pub fn to_pieces(&self) -> Pieces {
+        let mut out = Pieces::default();
+        self.write(&mut out);
+        out
     }
 
     /// The message as bytes.
@@ -129,10 +140,10 @@ fn write_head(id: Option<&Json>, out: &mut Vec<u8>) {
     }
 }
 
-fn write_reply(id: Option<&Json>, key: &[u8], body: &Object, out: &mut Vec<u8>) {
-    out.reserve(body.size_hint() + ENVELOPE_ROOM);
-    write_head(id, out);
-    out.extend_from_slice(key);
+fn write_reply(id: Option<&Json>, key: &[u8], body: &Object, out: &mut impl Output) {
+    out.expect(body.size_hint() + ENVELOPE_ROOM);
+    write_head(id, out.end());
+    out.end().extend_from_slice(key);
     body.write(out);
-    out.push(b'}');
+    out.end().push(b'}');
 }

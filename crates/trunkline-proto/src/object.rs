@@ -5,10 +5,10 @@ use std::fmt;
 use bytes::Bytes;
 use serde::de::{DeserializeOwned, DeserializeSeed, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use sonic_rs::LazyValue;
 
 use crate::json::write_string;
-use crate::{Json, JsonError, keys};
+use crate::parser::Raw;
+use crate::{Json, JsonError, Output, keys};
 
 type Key = Cow<'static, str>;
 
@@ -36,7 +36,8 @@ impl Object {
         if !json.is_object() {
             return Err(JsonError("expected an object".into()));
         }
-        Ok(Members { source: json.source(), meta: None }.deserialize(&mut json.deserializer())?)
+        Ok(Members { source: json.source(), meta: None, limit: usize::MAX }
+            .deserialize(&mut json.deserializer())?)
     }
 
     /// The members of a value that encodes as an object; none for any other value.
@@ -205,20 +206,21 @@ impl Object {
         self.iter().map(|(key, value)| key.len() + value.as_bytes().len() + 4).sum::<usize>() + 2
     }
 
-    pub(crate) fn write(&self, out: &mut Vec<u8>) {
-        out.push(b'{');
+    pub(crate) fn write(&self, out: &mut impl Output) {
+        out.end().push(b'{');
         self.write_members(out);
-        out.push(b'}');
+        out.end().push(b'}');
     }
 
-    pub(crate) fn write_members(&self, out: &mut Vec<u8>) {
+    pub(crate) fn write_members(&self, out: &mut impl Output) {
         for (index, (key, value)) in self.members.iter().enumerate() {
+            let end = out.end();
             if index > 0 {
-                out.push(b',');
+                end.push(b',');
             }
-            write_string(out, key);
-            out.push(b':');
-            out.extend_from_slice(value.as_bytes());
+            write_string(end, key);
+            end.push(b':');
+            out.put(value);
         }
     }
 }
@@ -271,6 +273,8 @@ pub(crate) struct Members<'a> {
     pub source: &'a Bytes,
     /// Where to open `_meta` in the same pass, if that is wanted.
     pub meta: Option<&'a mut Option<Object>>,
+    /// The most members to take.
+    pub limit: usize,
 }
 
 impl<'de> DeserializeSeed<'de> for Members<'_> {
@@ -295,14 +299,17 @@ impl<'de> Visitor<'de> for Members<'_> {
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Object, A::Error> {
         let mut members = Vec::new();
         while let Some(key) = map.next_key_seed(Interned)? {
+            if members.len() == self.limit {
+                return Err(serde::de::Error::custom(format_args!("an object has over {} keys", self.limit)));
+            }
             match &mut self.meta {
                 Some(meta) if key == "_meta" => {
-                    let opened = map.next_value_seed(Members { source: self.source, meta: None })?;
+                    let opened = map.next_value_seed(Members { meta: None, ..self })?;
                     if meta.replace(opened).is_some() {
                         return Err(serde::de::Error::duplicate_field("_meta"));
                     }
                 }
-                _ => members.push((key, Json::within(self.source, &map.next_value::<LazyValue>()?))),
+                _ => members.push((key, Json::within(self.source, &map.next_value::<Raw>()?))),
             }
         }
         Ok(Object { members })

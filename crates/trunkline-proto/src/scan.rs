@@ -5,10 +5,10 @@ use std::fmt;
 use bytes::Bytes;
 use serde::de::{Error as _, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
-use sonic_rs::LazyValue;
 
 use crate::json::{has_line_break, on_one_line};
 use crate::object::Members;
+use crate::parser::{self, Raw, text_of};
 use crate::{Json, JsonError, Message, MessageLimits, Method, Object, Request, RpcError, code, depth};
 
 /// What one line, body or event held.
@@ -34,6 +34,8 @@ pub struct Unreadable {
 /// Parameters that routing and rules depend on.
 const GUARDED_KEYS: [&str; 6] = ["name", "arguments", "uri", "taskId", "requestState", "inputResponses"];
 const MAX_BATCH: usize = 1024;
+/// The most members of `params`, its `_meta` or a result. Each takes ten times the memory of its shortest text.
+const MAX_KEYS: usize = 4096;
 
 /// Reads a message or a batch. White space and a byte-order mark around it are ignored.
 pub fn scan(text: &Bytes, limits: &MessageLimits) -> Result<Packet, Unreadable> {
@@ -45,7 +47,7 @@ pub fn scan(text: &Bytes, limits: &MessageLimits) -> Result<Packet, Unreadable> 
     let source = simdutf8::basic::from_utf8(&text).map_err(|_| refuse(not_json("it is not UTF-8")))?;
     if has_line_break(&text) {
         // Checked first, because a line break inside a string must not pass as a space.
-        sonic_rs::from_str::<LazyValue>(source).map_err(|error| refuse(not_json(JsonError::from(error))))?;
+        parser::from_str::<Raw>(source).map_err(|error| refuse(not_json(JsonError::from(error))))?;
         return scan(&on_one_line(&text), limits);
     }
     if depth::exceeds(&text, limits.max_depth) {
@@ -83,11 +85,11 @@ fn not_json(cause: impl fmt::Display) -> RpcError {
 }
 
 fn message(bytes: &Bytes, text: &str) -> Result<Message, RpcError> {
-    let mut deserializer = sonic_rs::Deserializer::from_str(text).utf8_lossy();
+    let mut deserializer = parser::deserializer(text);
     let envelope = deserializer.deserialize_map(EnvelopeVisitor(bytes));
     match envelope.and_then(|envelope| deserializer.end().map(|()| envelope)) {
         Ok(envelope) => envelope.into_message(),
-        Err(error) => Err(match sonic_rs::from_str::<LazyValue>(text) {
+        Err(error) => Err(match parser::from_str::<Raw>(text) {
             Ok(_) => {
                 RpcError::invalid_request(format_args!("not a JSON-RPC message: {}", JsonError::from(error)))
             }
@@ -174,7 +176,7 @@ impl<'de> Visitor<'de> for EnvelopeVisitor<'_> {
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Envelope, A::Error> {
         let source = self.0;
-        let raw = |map: &mut A| map.next_value::<LazyValue>().map(|value| Json::within(source, &value));
+        let raw = |map: &mut A| map.next_value::<Raw>().map(|value| Json::within(source, &value));
         let mut found = Envelope::default();
         while let Some(field) = map.next_key()? {
             let (name, repeated) = match field {
@@ -186,12 +188,19 @@ impl<'de> Visitor<'de> for EnvelopeVisitor<'_> {
                     ("method", found.method.replace((*map.next_value::<Text>()?.0).into()).is_some())
                 }
                 Field::Params => {
-                    let params = map.next_value_seed(Members { source, meta: Some(&mut found.meta) })?;
+                    let params = map.next_value_seed(Members {
+                        source,
+                        meta: Some(&mut found.meta),
+                        limit: MAX_KEYS,
+                    })?;
                     ("params", found.params.replace(params).is_some())
                 }
                 Field::Result => (
                     "result",
-                    found.result.replace(map.next_value_seed(Members { source, meta: None })?).is_some(),
+                    found
+                        .result
+                        .replace(map.next_value_seed(Members { source, meta: None, limit: MAX_KEYS })?)
+                        .is_some(),
                 ),
                 Field::Error => ("error", found.error.replace(raw(&mut map)?).is_some()),
                 Field::Other => ("", raw(&mut map).map(|_| false)?),
@@ -204,13 +213,38 @@ impl<'de> Visitor<'de> for EnvelopeVisitor<'_> {
     }
 }
 
+/// Reads members as far as the id.
+struct IdVisitor<'a, 'de>(&'a mut Option<Raw<'de>>);
+
+impl<'de> Visitor<'de> for IdVisitor<'_, 'de> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
+        while let Some((field, value)) = map.next_entry()? {
+            if matches!(field, Field::Id) {
+                *self.0 = Some(value);
+                break;
+            }
+        }
+        Ok(())
+    }
+}
+
 impl Unreadable {
     /// Makes out what it can from the two ends of a broken or overlong message.
     /// SDKs write the id either before the payload or as the last member.
     pub(crate) fn salvage(head: &[u8], tail: &[u8], error: RpcError) -> Self {
         let head = String::from_utf8_lossy(&head[..head.len().min(crate::lines::SALVAGE_BYTES)]);
+        let tail = &tail[tail.len().saturating_sub(crate::lines::SALVAGE_BYTES)..];
         let as_id = |text: &str| Json::parse(text).ok().filter(|id| id.is_string() || id.is_number());
-        let leading = sonic_rs::get_from_str(&head, ["id"]).ok().and_then(|id| as_id(id.as_raw_str()));
+        let mut leading = None;
+        // It ends in an error, since the object is left open.
+        let _ = parser::deserializer(&head).deserialize_map(IdVisitor(&mut leading));
+        let leading = leading.and_then(|id| as_id(text_of(&id)));
         let trailing = || {
             let start = memchr::memmem::rfind(tail, b"\"id\":")? + 5;
             as_id(std::str::from_utf8(tail[start..].trim_ascii().strip_suffix(b"}")?).ok()?)

@@ -1,8 +1,11 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde::{Deserialize, Serialize};
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{Error, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 use super::{Map, Resource, wire_struct};
+use crate::{Json, JsonError};
 
 /// Who says something in a conversation.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -81,6 +84,46 @@ impl Content {
             Self::Image(media) | Self::Audio(media) => Some(BASE64_STANDARD.decode(&media.data)),
             Self::Resource(block) => Some(block.resource.to_bytes()),
             _ => None,
+        }
+    }
+}
+
+/// Reads a list of blocks, or `null`.
+///
+/// serde copies a tagged value twice before it decodes it. The kinds that can be long need no copy if `type`
+/// is their first member, as it is from every SDK.
+pub(super) fn decode_blocks(blocks: &Json) -> Result<Vec<Content>, JsonError> {
+    match blocks.decode::<Vec<TypeFirst>>() {
+        Ok(blocks) => Ok(blocks.into_iter().map(|TypeFirst(block)| block).collect()),
+        Err(_) => blocks.decode().map(Option::unwrap_or_default),
+    }
+}
+
+struct TypeFirst(Content);
+
+impl<'de> Deserialize<'de> for TypeFirst {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(TypeFirstVisitor).map(Self)
+    }
+}
+
+struct TypeFirstVisitor;
+
+impl<'de> Visitor<'de> for TypeFirstVisitor {
+    type Value = Content;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("a block")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Content, A::Error> {
+        let (first, rest) = (map.next_entry()?, MapAccessDeserializer::new(map));
+        match first {
+            Some(("type", "text")) => Text::deserialize(rest).map(Content::Text),
+            Some(("type", "image")) => Media::deserialize(rest).map(Content::Image),
+            Some(("type", "audio")) => Media::deserialize(rest).map(Content::Audio),
+            Some(("type", "resource")) => Embedded::deserialize(rest).map(Content::Resource),
+            _ => Err(A::Error::missing_field("type")),
         }
     }
 }

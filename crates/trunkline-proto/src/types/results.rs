@@ -1,5 +1,6 @@
 use serde::de::DeserializeOwned;
 
+use super::content::decode_blocks;
 use super::{Content, Map, ResourceContents, Role, or_default, wire_struct};
 use crate::{Json, JsonError, Object};
 
@@ -88,8 +89,7 @@ wire_struct! {
 impl ToolResult {
     /// Reads a result member by member, so that large contents are not copied on the way.
     pub fn from_result(mut result: Object) -> Result<Self, JsonError> {
-        let content =
-            result.get("content").map(Json::decode::<Option<_>>).transpose()?.flatten().unwrap_or_default();
+        let content = result.get("content").map(decode_blocks).transpose()?.unwrap_or_default();
         let structured_content = result.remove("structuredContent");
         Ok(Self {
             content,

@@ -67,6 +67,14 @@ proptest! {
 }
 
 #[test]
+fn the_limit_on_a_line_does_not_depend_on_where_it_is_cut() {
+    let (longest, stream) = ("x".repeat(1000), format!("{0}\r\n{0}x\n", "x".repeat(1000)));
+    for piece in [1, 1001, 4096] {
+        assert_eq!(lines(stream.as_bytes(), piece, SMALL), [&longest, "overlong None"]);
+    }
+}
+
+#[test]
 fn an_overlong_line_costs_only_itself() {
     let filler = "x".repeat(50_000);
     let stream =

@@ -26,6 +26,56 @@ fn tool_result(result: &str) -> ToolResult {
     }
 }
 
+#[test]
+fn the_keys_that_are_opened_have_a_limit() {
+    let members = |count: usize| Value::from_iter((0..count).map(|key| (key.to_string(), 0)));
+    let request = |params| json!({ "jsonrpc": "2.0", "id": 1, "method": "m", "params": params });
+    for message in [
+        request(members(4097)),
+        request(json!({ "_meta": members(4097) })),
+        json!({ "id": 1, "result": members(4097) }),
+    ] {
+        let refusal = read(message.to_string()).unwrap_err().error;
+        assert!(
+            refusal.code == code::INVALID_REQUEST && refusal.message.contains("has over 4096 keys"),
+            "{refusal}"
+        );
+    }
+    assert!(read(request(members(4096)).to_string()).is_ok());
+    assert!(read(request(json!({ "arguments": members(5000) })).to_string()).is_ok());
+}
+
+#[test]
+fn a_long_value_is_sent_from_where_it_is() {
+    for (length, count) in [(10, 1), (1 << 20, 5)] {
+        let message = read(call(&json!(["x".repeat(length)])).to_string()).unwrap();
+        let (Message::Request(_, request), pieces) = (&message, message.to_pieces()) else { panic!() };
+        assert_eq!(pieces.len(), message.to_vec().len());
+        let pieces: Vec<Bytes> = pieces.collect();
+        assert!(pieces.concat() == message.to_vec());
+        assert_eq!(pieces.len(), count);
+        let arguments = request.params.get("arguments").unwrap().as_bytes();
+        assert!(pieces.get(1).is_none_or(|piece| piece.as_ptr() == arguments.as_ptr()));
+    }
+}
+
+#[test]
+fn a_block_reads_the_same_wherever_its_type_stands() {
+    for (kind, members) in [
+        ("text", r#""text":"a\nb","_meta":{"k":1}"#),
+        ("text", r#""text":5"#),
+        ("image", r#""data":"AA==","mimeType":"image/png","annotations":{"priority":1}"#),
+        ("audio", r#""data":"AA==","mimeType":"audio/wav""#),
+        ("resource", r#""resource":{"uri":"a:b","text":"c"}"#),
+        ("resource_link", r#""uri":"a:b","name":"c""#),
+        ("new", r#""text":"a""#),
+    ] {
+        let first = tool_result(&format!(r#"{{"content":[{{"type":"{kind}",{members}}}]}}"#));
+        let last = tool_result(&format!(r#"{{"content":[{{{members},"type":"{kind}"}}]}}"#));
+        assert_eq!((first.content.len(), &first), (1, &last));
+    }
+}
+
 proptest! {
     #![proptest_config(seeded())]
 
@@ -171,6 +221,7 @@ fn each_message_of_a_batch_stands_alone() {
 }
 
 #[test]
+#[cfg(feature = "simd")]
 fn half_a_surrogate_pair_decodes_as_the_replacement_character() {
     for (sent, meant) in [
         (r"a\ud83d", "a\u{fffd}"),
