@@ -8,6 +8,7 @@ use crate::{Context, Service};
 
 const MAX_ITEMS: usize = 200_000;
 const MAX_PAGES: usize = 10_000;
+const MAX_MIB: usize = 128;
 
 /// The page of `items` that `request` asks for.
 pub fn page<'a>(request: &Request, items: impl Iterator<Item = &'a Json>, size: usize) -> Reply {
@@ -28,16 +29,20 @@ pub fn page<'a>(request: &Request, items: impl Iterator<Item = &'a Json>, size: 
 pub async fn list_all(service: &dyn Service, method: Method, cx: &Context, items: &mut Vec<Json>) -> Reply {
     let key = method.list_key().ok_or_else(|| RpcError::method_not_found(&method))?;
     let mut request = Request::bare(method);
-    let mut cursors = HashSet::new();
+    let (mut cursors, mut bytes) = (HashSet::new(), 0);
     loop {
         let mut page = service.call(request.clone(), cx.clone()).await?;
-        items.extend(page.remove(key).iter().flat_map(Json::items));
-        match page.remove("nextCursor").filter(|cursor| cursor.as_str().is_some_and(|text| !text.is_empty()))
+        bytes += page.size_hint();
+        items.extend(page.remove(key).iter().flat_map(Json::items).take(MAX_ITEMS + 1));
+        let next =
+            page.remove("nextCursor").filter(|cursor| cursor.as_str().is_some_and(|text| !text.is_empty()));
+        if items.len() > MAX_ITEMS
+            || (next.is_some() && (cursors.len() >= MAX_PAGES || bytes > MAX_MIB << 20))
         {
-            Some(_) if items.len() > MAX_ITEMS || cursors.len() >= MAX_PAGES => {
-                let limits = format!("{MAX_ITEMS} items or {MAX_PAGES} pages");
-                return Err(RpcError::internal(format_args!("{} goes on past {limits}", request.method)));
-            }
+            let limits = format!("{MAX_ITEMS} items, {MAX_PAGES} pages or {MAX_MIB} MiB");
+            return Err(RpcError::internal(format_args!("{} goes on past {limits}", request.method)));
+        }
+        match next {
             Some(cursor) if cursors.insert(cursor.detached()) => request.params.set("cursor", cursor),
             // A cursor that comes round again has nothing new behind it.
             _ => return Ok(page),
