@@ -6,7 +6,7 @@ use std::task::Poll;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::Notify;
 use trunkline_proto::lines::Lines;
-use trunkline_proto::{Message, MessageLimits, Unreadable};
+use trunkline_proto::{Message, MessageLimits, Output, Pieces, Unreadable};
 
 use crate::CancellationToken;
 use crate::sync::Mutex;
@@ -18,7 +18,7 @@ const KEPT_BYTES: usize = 64 << 10;
 
 /// Lines waiting to be written. All that are ready go out in one system call.
 pub(crate) struct Outbox {
-    queued: Mutex<Vec<u8>>,
+    queued: Mutex<Pieces>,
     limit: usize,
     filled: Notify,
     emptied: Notify,
@@ -37,7 +37,7 @@ impl Outbox {
         self.push_line(|line| message.write(line))
     }
 
-    pub fn push_line(&self, write: impl FnOnce(&mut Vec<u8>)) -> bool {
+    pub fn push_line(&self, write: impl FnOnce(&mut Pieces)) -> bool {
         let mut queued = self.queued.lock();
         if queued.len() > self.limit || self.closed.is_cancelled() {
             return false;
@@ -46,7 +46,7 @@ impl Outbox {
             self.filled.notify_one();
         }
         write(&mut queued);
-        queued.push(b'\n');
+        queued.end().push(b'\n');
         true
     }
 
@@ -65,21 +65,25 @@ impl Outbox {
     pub async fn write_to(&self, mut writer: impl AsyncWrite + Unpin) -> io::Result<()> {
         let _close_on_exit = self.closed.clone().drop_guard();
         let mut closed = std::pin::pin!(self.closed.cancelled());
-        let mut batch = Vec::new();
+        let mut batch = Pieces::default();
         loop {
             let open =
                 tokio::select! { biased; () = self.filled.notified() => true, () = &mut closed => false };
             let_ready_tasks_run().await;
             std::mem::swap(&mut batch, &mut self.queued.lock());
             self.emptied.notify_waiters();
-            writer.write_all(&batch).await?;
+            while let Some(piece) = batch.next_before_end() {
+                writer.write_all(&piece).await?;
+            }
+            let end = batch.end();
+            writer.write_all(end).await?;
             writer.flush().await?;
             if !open {
                 return writer.shutdown().await;
             }
-            batch.clear();
-            if batch.capacity() > KEPT_BYTES {
-                batch = Vec::new();
+            end.clear();
+            if end.capacity() > KEPT_BYTES {
+                *end = Vec::new();
             }
         }
     }

@@ -34,6 +34,13 @@ pub fn take() -> io::Result<(Input, Output)> {
     use tokio::net::UnixStream;
     use tokio::net::unix::pipe;
 
+    #[cfg(target_os = "linux")]
+    fn widening<T: AsFd>(end: T) -> crate::process::pipe::Widening<T> {
+        crate::process::pipe::Widening::new(end)
+    }
+    #[cfg(not(target_os = "linux"))]
+    use std::convert::identity as widening;
+
     fn socket(file: File) -> io::Result<UnixStream> {
         let socket = std::os::unix::net::UnixStream::from(OwnedFd::from(file));
         socket.set_nonblocking(true)?;
@@ -50,12 +57,12 @@ pub fn take() -> io::Result<(Input, Output)> {
     let (read, written) = (input.metadata()?, output.metadata()?);
     let shares_stderr = (written.dev(), written.ino()) == (errors.dev(), errors.ino());
     let input: Input = match read.file_type() {
-        kind if kind.is_fifo() => Box::new(pipe::Receiver::from_file(input)?),
+        kind if kind.is_fifo() => Box::new(widening(pipe::Receiver::from_file(input)?)),
         kind if kind.is_socket() => Box::new(socket(input)?),
         _ => Box::new(tokio::fs::File::from_std(input)),
     };
     let output: Output = match written.file_type() {
-        kind if kind.is_fifo() && !shares_stderr => Box::new(pipe::Sender::from_file(output)?),
+        kind if kind.is_fifo() && !shares_stderr => Box::new(widening(pipe::Sender::from_file(output)?)),
         kind if kind.is_socket() && !shares_stderr => Box::new(socket(output)?),
         _ => Box::new(tokio::fs::File::from_std(output)),
     };

@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
-use trunkline_proto::scan;
+use trunkline_proto::{Message, Output, scan};
 
 use super::{Host, Outlet, Session};
 use crate::outbox::{Outbox, read_lines};
@@ -16,12 +16,22 @@ const FINISH_TIME: Duration = Duration::from_secs(10);
 /// How long they then have to notice that they are cancelled.
 const CANCEL_TIME: Duration = Duration::from_secs(2);
 
-impl Outlet for Outbox {
-    fn send_with(&self, write: &dyn Fn(&mut Vec<u8>)) {
-        if !self.push_line(write) && !self.closed.is_cancelled() {
+impl Outbox {
+    fn cut_off_unless(&self, was_queued: bool) {
+        if !was_queued && !self.closed.is_cancelled() {
             tracing::warn!("the client is not reading, and is cut off (maxQueueBytes)");
             self.closed.cancel();
         }
+    }
+}
+
+impl Outlet for Outbox {
+    fn send(&self, message: &Message) {
+        self.cut_off_unless(self.push(message));
+    }
+
+    fn send_with(&self, write: &dyn Fn(&mut Vec<u8>)) {
+        self.cut_off_unless(self.push_line(|line| write(line.end())));
     }
 
     fn ready(&self) -> BoxFuture<'_, ()> {

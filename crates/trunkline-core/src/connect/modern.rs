@@ -7,10 +7,9 @@ impl Connection {
     pub(super) async fn call_modern(&self, request: Request, cx: Context) -> Reply {
         let link = &self.0;
         let (method, is_http) = (request.method.clone(), link.wire.transport.is_http());
-        let request = link.wire.stamp(request, link.revision, &cx);
         let send = |request: Request| {
             let headers = Headers { mirrored: link.tools.headers(&request), ..link.headers() };
-            link.wire.exchange(request, headers, &cx)
+            link.wire.exchange(link.wire.stamp(request, link.revision, &cx), headers, &cx)
         };
         let spare = (is_http && method == Method::CallTool).then(|| request.clone());
         let reply = match (send(request).await, spare) {

@@ -2,6 +2,8 @@
 
 mod environment;
 mod group;
+#[cfg(target_os = "linux")]
+pub(crate) mod pipe;
 
 use std::any::Any;
 use std::collections::VecDeque;
@@ -78,6 +80,8 @@ impl Dial for Spawn {
         else {
             return Err(RpcError::internal("the child has no pipes"));
         };
+        #[cfg(target_os = "linux")]
+        let (stdin, stdout) = (pipe::Widening::new(stdin), pipe::Widening::new(stdout));
         let (stream, reading) = StreamTransport::start(inbox.clone(), stdout, stdin);
         let (input_closed, gone) = (stream.input_closed(), CancellationToken::new());
         let (on_stderr, when_gone) = (self.on_stderr.clone(), gone.clone().drop_guard());
