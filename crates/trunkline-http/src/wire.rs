@@ -1,13 +1,16 @@
 //! What both sides say and read in the same way.
 
+use std::io::{self, IoSlice};
 use std::net::IpAddr;
-use std::pin::pin;
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll};
 
 use bytes::{Buf, BufMut, Bytes};
 use http::{HeaderMap, HeaderName, HeaderValue, header};
-use http_body::Body;
+use http_body::{Body, Frame, SizeHint};
 use http_body_util::BodyExt;
-use trunkline_proto::{Fault, MessageLimits, RpcError};
+use hyper::rt::{Read, ReadBufCursor, Write};
+use trunkline_proto::{Fault, MessageLimits, Pieces, RpcError};
 
 pub const PROTOCOL_VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");
 pub const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
@@ -35,6 +38,82 @@ pub fn is_loopback(host: &str) -> bool {
 
 pub fn as_address(host: &str) -> Option<IpAddr> {
     host.trim_start_matches('[').trim_end_matches(']').parse().ok()
+}
+
+/// A body to send, all of which is at hand.
+#[derive(Default)]
+pub struct Whole(pub Pieces);
+
+impl Body for Whole {
+    type Data = Bytes;
+    type Error = Box<dyn std::error::Error + Send + Sync>;
+
+    #[inline]
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        _: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Self::Error>>> {
+        Poll::Ready(self.0.next().map(|piece| Ok(Frame::data(piece))))
+    }
+
+    #[inline]
+    fn is_end_stream(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    #[inline]
+    fn size_hint(&self) -> SizeHint {
+        SizeHint::with_exact(self.0.len() as u64)
+    }
+}
+
+/// A connection that joins the head and body of a short message. Linux sends one buffer faster than a list of
+/// two, but hyper's own switch for that would copy long bodies too.
+pub struct Gathering<T>(pub T);
+
+const GATHERED_BYTES: usize = 1024;
+
+impl<T: Read + Unpin> Read for Gathering<T> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        to: ReadBufCursor<'_>,
+    ) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.0).poll_read(cx, to)
+    }
+}
+
+impl<T: Write + Unpin> Write for Gathering<T> {
+    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.0).poll_write(cx, bytes)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        parts: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        let length = parts.iter().map(|part| part.len()).sum();
+        if length > GATHERED_BYTES {
+            return Pin::new(&mut self.0).poll_write_vectored(cx, parts);
+        }
+        let mut joined = [0; GATHERED_BYTES];
+        let mut rest = &mut joined[..];
+        parts.iter().for_each(|part| rest.put_slice(part));
+        self.poll_write(cx, &joined[..length])
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        self.0.is_write_vectored()
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.0).poll_flush(cx)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.0).poll_shutdown(cx)
+    }
 }
 
 /// A whole body, in an allocation of its own so that it does not pin the connection's buffer.

@@ -5,15 +5,12 @@ use std::sync::LazyLock;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use bytes::Bytes;
 use http::Uri;
-use http_body_util::Full;
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
-use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::connect::proxy::Tunnel;
 use hyper_util::client::proxy::matcher::Matcher;
-use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::rt::TokioIo;
 use rustls::RootCertStore;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
@@ -23,14 +20,12 @@ use trunkline_core::BoxFuture;
 
 use crate::wire::is_loopback;
 
-pub(super) type Pool = Client<HttpsConnector<Route>, Full<Bytes>>;
-type BoxError = Box<dyn std::error::Error + Send + Sync>;
+pub(super) type Connector = HttpsConnector<Route>;
+pub(super) type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
-/// Servers commonly close a connection after 5 idle seconds. Reusing one just then would lose a call.
-const POOL_IDLE_TIME: Duration = Duration::from_secs(4);
 const CONNECT_TIME: Duration = Duration::from_secs(10);
 
-pub(super) fn pool(uri: &Uri, ca_file: Option<&Path>) -> Result<Pool, BoxError> {
+pub(super) fn to(uri: &Uri, ca_file: Option<&Path>) -> Result<Connector, BoxError> {
     static SYSTEM_ROOTS: LazyLock<RootCertStore> = LazyLock::new(|| {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
@@ -51,9 +46,7 @@ pub(super) fn pool(uri: &Uri, ca_file: Option<&Path>) -> Result<Pool, BoxError> 
         .with_root_certificates(roots)
         .with_no_client_auth();
     let connector = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http().enable_all_versions();
-    let mut builder = Client::builder(TokioExecutor::new());
-    builder.pool_idle_timeout(POOL_IDLE_TIME).pool_timer(TokioTimer::new());
-    Ok(builder.build(connector.wrap_connector(Route::to(uri))))
+    Ok(connector.wrap_connector(Route::to(uri)))
 }
 
 #[derive(Clone)]

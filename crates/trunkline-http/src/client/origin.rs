@@ -4,17 +4,18 @@ use std::collections::BTreeMap;
 use std::error::Error;
 use std::sync::Arc;
 
-use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Uri, header};
-use http_body_util::Full;
 use hyper::body::Incoming;
 use parking_lot::{Mutex, RwLock};
 use trunkline_core::Credentials;
 use trunkline_proto::{Fault, RpcError};
-use url::Url;
+use url::{Position, Url};
 
+use super::pool::{Failure, Pool};
 use super::{Remote, connector};
+use crate::wire::Whole;
 
+pub(super) type Request = http::Request<Whole>;
 pub(super) type Response = http::Response<Incoming>;
 
 const MAX_REDIRECTS: usize = 5;
@@ -23,12 +24,12 @@ const MAX_COOKIES: usize = 32;
 
 pub(super) struct Origin {
     url: Url,
-    /// The endpoint, after any redirect.
+    /// The path and query of the endpoint, after any redirect.
     endpoint: RwLock<Uri>,
     headers: HeaderMap,
     credentials: Option<Arc<dyn Credentials>>,
     cookies: Mutex<BTreeMap<String, String>>,
-    pool: connector::Pool,
+    pool: Pool,
 }
 
 fn not_sent(message: impl std::fmt::Display) -> RpcError {
@@ -45,7 +46,7 @@ impl Origin {
                 "the URL must be http or https, with credentials in a header and not in the URL",
             ));
         }
-        let endpoint = as_uri(&url)?;
+        let (origin, endpoint) = (as_uri(&url[..Position::BeforePath])?, path_of(&url)?);
         let mut headers = HeaderMap::new();
         headers.insert(
             header::USER_AGENT,
@@ -60,7 +61,8 @@ impl Origin {
             headers.insert(HeaderName::try_from(name).map_err(|_| invalid())?, value);
         }
         let credentials = remote.credentials.clone().filter(|_| !headers.contains_key(header::AUTHORIZATION));
-        let pool = connector::pool(&endpoint, remote.ca_file.as_deref()).map_err(not_sent)?;
+        let connector = connector::to(&origin, remote.ca_file.as_deref()).map_err(not_sent)?;
+        let pool = Pool::new(origin, connector).map_err(not_sent)?;
         Ok(Self {
             url,
             endpoint: RwLock::new(endpoint),
@@ -74,7 +76,7 @@ impl Origin {
     /// A URL that the server named. It must be its own, or our headers would go to a stranger.
     pub fn resolve(&self, reference: &str) -> Result<Uri, RpcError> {
         match self.url.join(reference.trim()) {
-            Ok(url) if url.origin() == self.url.origin() => as_uri(&url),
+            Ok(url) if url.origin() == self.url.origin() => path_of(&url),
             Ok(url) => Err(not_sent(format_args!(
                 "the server points to another origin, {}",
                 url.origin().ascii_serialization()
@@ -85,13 +87,12 @@ impl Origin {
         }
     }
 
-    /// Sends a request to `target`, or to the endpoint. `add_headers` runs for each attempt.
+    /// Sends a request to `target`, or to the endpoint. `fill` gives it headers and a body, at each attempt.
     pub async fn fetch(
         &self,
         method: Method,
         mut target: Option<Uri>,
-        add_headers: impl Fn(&mut HeaderMap),
-        body: Bytes,
+        fill: impl Fn(&mut Request),
     ) -> Result<Response, RpcError> {
         let (mut redirects, mut new_tokens) = (0, 0);
         loop {
@@ -99,12 +100,12 @@ impl Origin {
                 Some(credentials) => credentials.bearer().await?,
                 None => None,
             };
-            let mut request = http::Request::new(Full::new(body.clone()));
+            let mut request = Request::default();
             *request.method_mut() = method.clone();
             *request.uri_mut() = target.clone().unwrap_or_else(|| self.endpoint.read().clone());
             self.add_own_headers(request.headers_mut(), token.as_deref())?;
-            add_headers(request.headers_mut());
-            let response = self.pool.request(request).await.map_err(|error| self.failure(&error))?;
+            fill(&mut request);
+            let response = self.pool.send(request).await.map_err(|failure| self.explain(&failure))?;
             self.keep_cookies(response.headers());
 
             let text =
@@ -174,19 +175,24 @@ impl Origin {
     }
 
     /// Names the origin only, since a path or a query may hold a key.
-    fn failure(&self, error: &hyper_util::client::legacy::Error) -> RpcError {
-        let cause =
-            std::iter::successors(Some(error as &dyn Error), |&error| error.source()).last().unwrap_or(error);
+    fn explain(&self, failure: &Failure) -> RpcError {
+        let (Failure::NotSent(error) | Failure::Broken(error)) = failure;
+        let error: &dyn Error = &**error;
+        let cause = std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error);
         let origin = self.url.origin().ascii_serialization();
-        match error.is_connect() {
-            true => not_sent(format_args!("cannot connect to {origin}: {cause}")),
-            false => RpcError::fault(Fault::Lost, format_args!("the connection to {origin} broke: {cause}")),
+        match failure {
+            Failure::NotSent(_) => not_sent(format_args!("cannot connect to {origin}: {cause}")),
+            Failure::Broken(_) => {
+                RpcError::fault(Fault::Lost, format_args!("the connection to {origin} broke: {cause}"))
+            }
         }
     }
 }
 
-fn as_uri(url: &Url) -> Result<Uri, RpcError> {
-    url[..url::Position::AfterQuery]
-        .parse()
-        .map_err(|error| not_sent(format_args!("the URL is not valid: {error}")))
+fn path_of(url: &Url) -> Result<Uri, RpcError> {
+    as_uri(&url[Position::BeforePath..Position::AfterQuery])
+}
+
+fn as_uri(text: &str) -> Result<Uri, RpcError> {
+    text.parse().map_err(|error| not_sent(format_args!("the URL is not valid: {error}")))
 }

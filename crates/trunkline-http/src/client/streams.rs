@@ -3,8 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
-use http::{HeaderMap, HeaderValue, header};
+use http::{HeaderValue, header};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use tokio::sync::oneshot;
@@ -12,7 +11,7 @@ use tokio::time::{sleep, timeout};
 use trunkline_proto::sse::{Decoder, Event};
 use trunkline_proto::{Fault, Json, RpcError};
 
-use super::origin::Response;
+use super::origin::{Request, Response};
 use super::transport::Peer;
 use crate::wire::{self, EVENT_STREAM, LAST_EVENT_ID};
 
@@ -134,13 +133,14 @@ impl Peer {
     }
 
     async fn open_stream(&self, decoder: &Decoder) -> Result<Incoming, RpcError> {
-        let add_headers = |headers: &mut HeaderMap| {
+        let fill = |request: &mut Request| {
+            let headers = request.headers_mut();
             headers.insert(header::ACCEPT, EVENT_STREAM);
             let last_id = decoder.last_id.as_deref().and_then(|id| HeaderValue::from_str(id).ok());
             headers.extend(last_id.map(|id| (LAST_EVENT_ID, id)));
             self.session.lock().add_to(headers);
         };
-        let response = self.origin.fetch(http::Method::GET, None, add_headers, Bytes::new()).await?;
+        let response = self.origin.fetch(http::Method::GET, None, fill).await?;
         match response.status().is_success() && wire::has_media_type(response.headers(), &EVENT_STREAM) {
             true => Ok(response.into_body()),
             false => Err(self.refusal(response, None, true).await),

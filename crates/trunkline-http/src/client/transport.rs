@@ -3,7 +3,6 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, Uri, header};
 use parking_lot::Mutex;
 use trunkline_core::connect::{Headers, Inbox, Transport};
@@ -12,8 +11,8 @@ use trunkline_proto::{
     Fault, Json, Message, MessageLimits, Method, Packet, Revision, RpcError, headers, scan,
 };
 
-use super::origin::{Origin, Response};
-use crate::wire::{self, EVENT_STREAM, JSON, METHOD, NAME, PROTOCOL_VERSION, SESSION_ID};
+use super::origin::{Origin, Request, Response};
+use crate::wire::{self, EVENT_STREAM, JSON, METHOD, NAME, PROTOCOL_VERSION, SESSION_ID, Whole};
 
 const BOTH_FORMATS: HeaderValue = HeaderValue::from_static("application/json, text/event-stream");
 const GOODBYE_TIME: Duration = Duration::from_secs(1);
@@ -74,12 +73,10 @@ impl Transport for Http {
         Box::pin(async {
             let session = std::mem::take(&mut *self.0.session.lock());
             if session.id.is_some() {
-                let goodbye = self.0.origin.fetch(
-                    http::Method::DELETE,
-                    None,
-                    |headers| session.add_to(headers),
-                    Bytes::new(),
-                );
+                let goodbye = self
+                    .0
+                    .origin
+                    .fetch(http::Method::DELETE, None, |request| session.add_to(request.headers_mut()));
                 let _ = tokio::time::timeout(GOODBYE_TIME, goodbye).await;
             }
         })
@@ -99,7 +96,9 @@ impl Peer {
     async fn post(self: &Arc<Self>, message: &Message, about: &Headers) -> Result<(), RpcError> {
         let is_modern = about.revision.is_some_and(Revision::is_modern);
         let in_session = about.revision.is_some() && !is_modern;
-        let add_headers = |headers: &mut HeaderMap| {
+        let fill = |request: &mut Request| {
+            *request.body_mut() = Whole(message.to_pieces());
+            let headers = request.headers_mut();
             headers.insert(header::CONTENT_TYPE, JSON);
             headers.insert(header::ACCEPT, BOTH_FORMATS);
             if in_session {
@@ -110,10 +109,7 @@ impl Peer {
                 mirror(message, about, headers);
             }
         };
-        let response = self
-            .origin
-            .fetch(http::Method::POST, self.old_sse.get().cloned(), add_headers, message.to_vec().into())
-            .await?;
+        let response = self.origin.fetch(http::Method::POST, self.old_sse.get().cloned(), fill).await?;
         let id = match message {
             Message::Request(id, _) => Some(id),
             _ => None,
@@ -181,19 +177,22 @@ impl Peer {
 }
 
 fn mirror(message: &Message, about: &Headers, all: &mut HeaderMap) {
-    all.extend(
-        about.revision.map(|revision| (PROTOCOL_VERSION, HeaderValue::from_static(revision.as_str()))),
-    );
+    let mut add = |name, text: &str| {
+        if let Ok(value) = HeaderValue::from_str(text) {
+            all.insert(name, value);
+        }
+    };
+    if let Some(revision) = about.revision {
+        add(PROTOCOL_VERSION, revision.as_str());
+    }
     let (Message::Request(_, request) | Message::Notification(request)) = message else { return };
-    let value = |text: &str| HeaderValue::from_str(text).ok();
-    all.extend(value(&headers::encode(request.method.as_str())).map(|method| (METHOD, method)));
-    all.extend(request.subject().and_then(|name| value(&headers::encode(&name))).map(|name| (NAME, name)));
-    all.extend(
-        about
-            .mirrored
-            .iter()
-            .filter_map(|(name, text)| Some((HeaderName::try_from(name).ok()?, value(text)?))),
-    );
+    add(METHOD, &headers::encode(request.method.as_str()));
+    if let Some(name) = request.subject() {
+        add(NAME, &headers::encode(&name));
+    }
+    for (name, text) in &about.mirrored {
+        HeaderName::try_from(name).into_iter().for_each(|name| add(name, text));
+    }
 }
 
 fn excerpt(body: &[u8]) -> String {

@@ -6,9 +6,9 @@ use http::{HeaderValue, StatusCode, header};
 use http_body::{Frame, SizeHint};
 use http_body_util::BodyExt;
 use http_body_util::combinators::UnsyncBoxBody;
-use trunkline_proto::{Json, Message, RpcError};
+use trunkline_proto::{Json, Message, Pieces, RpcError};
 
-use crate::wire::{EVENT_STREAM, JSON};
+use crate::wire::{EVENT_STREAM, JSON, Whole};
 
 pub(super) type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
@@ -19,7 +19,7 @@ pub type Response = http::Response<Body>;
 pub struct Body(Kind);
 
 enum Kind {
-    Whole(Bytes),
+    Whole(Whole),
     Stream(UnsyncBoxBody<Bytes, BoxError>),
 }
 
@@ -39,27 +39,25 @@ impl http_body::Body for Body {
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
         match &mut self.get_mut().0 {
-            Kind::Whole(bytes) => {
-                Poll::Ready((!bytes.is_empty()).then(|| Ok(Frame::data(std::mem::take(bytes)))))
-            }
+            Kind::Whole(whole) => Pin::new(whole).poll_frame(cx),
             Kind::Stream(stream) => Pin::new(stream).poll_frame(cx),
         }
     }
 
     fn is_end_stream(&self) -> bool {
-        matches!(&self.0, Kind::Whole(bytes) if bytes.is_empty())
+        matches!(&self.0, Kind::Whole(whole) if whole.is_end_stream())
     }
 
     fn size_hint(&self) -> SizeHint {
         match &self.0 {
-            Kind::Whole(bytes) => SizeHint::with_exact(bytes.len() as u64),
+            Kind::Whole(whole) => whole.size_hint(),
             Kind::Stream(stream) => stream.size_hint(),
         }
     }
 }
 
-fn whole(status: u16, content_type: Option<HeaderValue>, bytes: Bytes) -> Response {
-    let mut response = Response::new(Body(Kind::Whole(bytes)));
+fn whole(status: u16, content_type: Option<HeaderValue>, text: Pieces) -> Response {
+    let mut response = Response::new(Body(Kind::Whole(Whole(text))));
     *response.status_mut() = StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
     if let Some(content_type) = content_type {
         response.headers_mut().insert(header::CONTENT_TYPE, content_type);
@@ -68,16 +66,16 @@ fn whole(status: u16, content_type: Option<HeaderValue>, bytes: Bytes) -> Respon
 }
 
 pub(super) fn empty(status: u16) -> Response {
-    whole(status, None, Bytes::new())
+    whole(status, None, Pieces::default())
 }
 
-pub(super) fn json(text: Vec<u8>) -> Response {
-    whole(200, Some(JSON), text.into())
+pub(super) fn json(text: Pieces) -> Response {
+    whole(200, Some(JSON), text)
 }
 
 /// A response of plain text.
 pub fn text(status: u16, text: impl Into<Bytes>) -> Response {
-    whole(status, Some(HeaderValue::from_static("text/plain; charset=utf-8")), text.into())
+    whole(status, Some(HeaderValue::from_static("text/plain; charset=utf-8")), text.into().into())
 }
 
 /// An error as a response, with the status and challenge that it carries.
@@ -86,7 +84,7 @@ pub fn refusal(id: Option<Json>, error: RpcError) -> Response {
     let challenge =
         error.status.and(error.challenge.as_deref()).and_then(|text| HeaderValue::from_str(text).ok());
     let status = error.status.unwrap_or(if id.is_some() { 200 } else { 500 });
-    let mut response = whole(status, Some(JSON), Message::Reply(id, Err(error)).to_vec().into());
+    let mut response = whole(status, Some(JSON), Message::Reply(id, Err(error)).to_pieces());
     let headers = response.headers_mut();
     headers.extend(challenge.map(|challenge| (header::WWW_AUTHENTICATE, challenge)));
     headers.extend((status == 405).then(|| (header::ALLOW, HeaderValue::from_static("POST"))));

@@ -6,9 +6,9 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::task::Poll;
 
-use trunkline_core::CancellationToken;
 use trunkline_core::accept::{Outlet, Work};
-use trunkline_proto::{Json, Message};
+use trunkline_core::{CancellationToken, let_ready_tasks_run};
+use trunkline_proto::{Json, Message, Output, Pieces};
 
 use super::feed::Feed;
 use super::sessions::Entry;
@@ -49,10 +49,10 @@ impl Pending {
 }
 
 impl Answer {
-    fn write(&self, out: &mut Vec<u8>) {
+    fn write(&self, out: &mut impl Output) {
         match self {
             Self::One(message) => message.write(out),
-            Self::Batch(replies) => out.extend_from_slice(replies.as_bytes()),
+            Self::Batch(replies) => out.put(replies),
         }
     }
 }
@@ -60,6 +60,9 @@ impl Answer {
 impl Call {
     /// The headers wait for the first notification, the reply or a heartbeat, so that an error can set the status.
     pub async fn respond(mut self, visit: &Visit<'_>) -> Response {
+        // Under load the connections then take each step together: reading, answering, writing. The code of
+        // one step stays in the processor's cache, as that of all three does not.
+        let_ready_tasks_run().await;
         let mut silence = pin!(None);
         let first = poll_fn(|cx| {
             if let Some(Poll::Ready(answer)) = self.pending.as_mut().map(|pending| pending.poll(cx)) {
@@ -86,7 +89,7 @@ impl Call {
             Some(Some(answer)) if self.feed.finish_if_empty() || !visit.takes_streams() => match answer {
                 Answer::One(Message::Reply(id, Err(error))) => body::refusal(id, error),
                 answer => {
-                    let mut text = Vec::new();
+                    let mut text = Pieces::default();
                     answer.write(&mut text);
                     body::json(text)
                 }
@@ -103,6 +106,9 @@ impl Call {
                 _ = response.headers_mut().insert(SESSION_ID, session.id_header())
             }
             _ => {}
+        }
+        if silence.is_none() {
+            let_ready_tasks_run().await;
         }
         response
     }
@@ -176,7 +182,7 @@ impl Visit<'_> {
     /// An OAuth token lapses every few minutes as a matter of course. That ends a stream with no end of
     /// its own, which the client opens again, but must not cost a call its result.
     pub(super) fn revoked(&self, is_endless: bool) -> impl Future<Output = ()> + use<> {
-        let revoked = self.user.revoked.clone().filter(|_| is_endless || self.user.scopes.is_none());
+        let revoked = self.user.revoked.clone().filter(|_| is_endless || !self.user.lapses);
         async move {
             match revoked {
                 Some(revoked) => revoked.cancelled().await,

@@ -165,6 +165,33 @@ async fn redirects_are_followed_within_the_origin_only() {
 }
 
 #[tokio::test]
+async fn connections_are_reused_until_they_are_closed_or_idle() {
+    use axum::serve::ListenerExt;
+
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let (address, opened) = (listener.local_addr().unwrap().to_string(), Arc::new(AtomicUsize::new(0)));
+    let (host, count) = (address.clone(), opened.clone());
+    let application = mock(move |headers, message| {
+        assert_eq!(headers["host"], host);
+        let keep = if message["params"]["name"] == "close" { "close" } else { "keep-alive" };
+        let is_opening = message["method"] == "server/discover";
+        let answer = if is_opening { discovered(&message) } else { reply(&message, text_result("ok")) };
+        ([("connection", keep)], json_response(answer)).into_response()
+    });
+    let listener = listener.tap_io(move |_| _ = count.fetch_add(1, Ordering::SeqCst));
+    tokio::spawn(async { axum::serve(listener, application).await });
+
+    let client = Client::connect(&format!("http://{address}")).await.unwrap();
+    for (idle_seconds, tool, total) in [(0, "t", 1), (0, "close", 1), (0, "t", 2), (1, "t", 2), (5, "t", 3)] {
+        tokio::time::pause();
+        tokio::time::advance(std::time::Duration::from_secs(idle_seconds)).await;
+        tokio::time::resume();
+        assert_eq!(said(&client, tool, json!({})).await, "ok");
+        assert_eq!(opened.load(Ordering::SeqCst), total, "{tool} after {idle_seconds} s");
+    }
+}
+
+#[tokio::test]
 async fn a_cookie_goes_back_on_the_connection_that_got_it() {
     let url = serve_axum(mock(|headers, message| match message["method"] == "server/discover" {
         true => (
