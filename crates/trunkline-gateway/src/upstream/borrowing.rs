@@ -7,17 +7,12 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use trunkline_config::Launch;
 use trunkline_core::connect::{Connection, Options, over_stream};
-use trunkline_core::{Binding, CancellationToken, Context, Limits, Target, TargetKind, User};
+use trunkline_core::{Binding, CancellationToken, Context, Limits, User};
 use trunkline_fleet::{Home, Loan, News, ServerCopy};
-use trunkline_proto::types::ToolAnnotations;
-use trunkline_proto::{Json, Request, Revision, RpcError};
+use trunkline_proto::{Json, Revision, RpcError};
 
 use super::{Instance, Kind, Lease, Place, Running, State, Upstream};
 
-/// The key of an [`Errand`] in a request's `_meta`.
-const ERRAND: &str = "dev.trunkline/errand";
-/// A log message on a subscription, where the modern revision has none.
-pub(super) const LOG: &str = "dev.trunkline/log";
 /// The home's time limits run out this much before the borrower's, because only the home can probe the server.
 const GRACE: Duration = Duration::from_secs(5);
 
@@ -28,42 +23,10 @@ pub(super) struct About {
     pub is_fresh: bool,
 }
 
-/// What the layers beside the server need to know of a call that came through another node.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Errand {
-    pub call_id: Option<String>,
-    pub user: String,
-    name: String,
-    only_reads: bool,
-}
-
-impl Errand {
-    pub fn put(request: &mut Request, target: &Target, cx: &Context) {
-        let errand = Self {
-            call_id: trunkline_undo::call_id(),
-            user: cx.user.name.clone(),
-            name: target.name.clone(),
-            only_reads: matches!(target.kind, TargetKind::Prompt | TargetKind::Resource)
-                || target.annotations.is_read_only(),
-        };
-        request.meta.set(ERRAND, Json::of(&errand));
-    }
-
-    pub(super) fn take(request: &mut Request) -> Result<Self, RpcError> {
-        Ok(request.meta.remove(ERRAND).unwrap_or(Json::NULL).decode()?)
-    }
-
-    pub(super) fn target(&self, server: &str) -> Target {
-        let mut annotations = ToolAnnotations::default();
-        annotations.read_only_hint = Some(self.only_reads);
-        Target { server: server.into(), name: self.name.clone(), annotations, ..Target::default() }
-    }
-}
-
 /// Room for what nodes add to a message, so that a limit is met at the same size on every node.
 pub(super) fn between_nodes(mut limits: Limits) -> Limits {
     limits.message.max_bytes = limits.message.max_bytes.saturating_add(1 << 20);
-    limits.message.max_depth = limits.message.max_depth.saturating_add(4);
+    limits.message.max_depth = limits.message.max_depth.saturating_add(8);
     limits.call_timeout += GRACE;
     limits.max_call_time += GRACE;
     limits

@@ -1,16 +1,14 @@
 //! Serving a copy of a server that lives here to another node, whose guards have let each call through.
 
-use std::sync::Arc;
-
 use futures_util::future::select_all;
 use trunkline_core::accept::Host;
 use trunkline_core::{BoxFuture, CancellationToken, Context, Service, User, wanted_notices};
 use trunkline_fleet::{Lender, Lent, ServerCopy, pack_failure};
-use trunkline_proto::{Fault, Json, Method, Notification, Object, Reply, Request, RpcError};
+use trunkline_proto::{Fault, Json, Method, Object, Reply, Request, RpcError};
 
-use super::Lease;
-use super::borrowing::{About, Errand, LOG, between_nodes, caller_of};
+use super::borrowing::{About, between_nodes, caller_of};
 use super::running::MOVED;
+use super::{Errand, Lease, relay};
 use crate::Gateway;
 use crate::routing::Attempt;
 
@@ -53,9 +51,8 @@ struct OnLoan {
 }
 
 impl Service for OnLoan {
-    fn call(&self, request: Request, mut cx: Context) -> BoxFuture<'_, Reply> {
-        // One stream carries the calls of many clients.
-        cx.client = None;
+    fn call(&self, mut request: Request, mut cx: Context) -> BoxFuture<'_, Reply> {
+        relay::arrive(&mut request, &mut cx);
         Box::pin(async move {
             let reply = match &request.method {
                 Method::Listen => self.listen(request, cx).await,
@@ -104,13 +101,6 @@ impl OnLoan {
             };
             return tokio::join!(listening, ending).0;
         }
-        let borrower = cx.clone();
-        cx.sink = Some(Arc::new(move |mut notice: Notification| {
-            if notice.method == Method::Log {
-                notice.method = LOG.into();
-            }
-            borrower.notify(notice);
-        }));
         let _following = self.lease.instance.followers.join(filter, &cx);
         ending.await;
         Ok(Object::complete())

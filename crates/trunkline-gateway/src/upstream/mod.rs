@@ -6,6 +6,7 @@ mod instance;
 mod lending;
 mod listing;
 mod log;
+mod relay;
 mod running;
 mod supervisor;
 
@@ -15,11 +16,11 @@ use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use arc_swap::ArcSwapOption;
-pub(crate) use borrowing::Errand;
 pub(crate) use instance::{Instance, State};
 pub(crate) use listing::Kind;
 pub use listing::Listing;
 use parking_lot::{Mutex, RwLock};
+pub(crate) use relay::Errand;
 pub(crate) use running::{Lease, Place, Running};
 use trunkline_config::{Launch, Off, ServerEntry, settings};
 use trunkline_core::{CancellationToken, Context, Limits, User};

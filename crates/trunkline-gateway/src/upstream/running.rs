@@ -10,7 +10,7 @@ use trunkline_core::{BoxFuture, CancellationToken, Context, Service};
 use trunkline_fleet::{Tenure, unpack_failure};
 use trunkline_proto::{Fault, Reply, Request, Revision, RpcError};
 
-use super::Instance;
+use super::{Instance, relay};
 
 /// The status with which a home turns a call away because the copy has moved on.
 pub(super) const MOVED: u16 = 421;
@@ -74,13 +74,12 @@ impl Running {
 }
 
 impl Service for Running {
-    fn call(&self, request: Request, cx: Context) -> BoxFuture<'_, Reply> {
-        let calling = self.connection.call(request, cx);
-        if self.is_borrowed() {
-            Box::pin(calling.map_err(|error| self.failure_at_home(error)))
-        } else {
-            calling
+    fn call(&self, mut request: Request, mut cx: Context) -> BoxFuture<'_, Reply> {
+        if !self.is_borrowed() {
+            return self.connection.call(request, cx);
         }
+        relay::depart(&mut request, &mut cx);
+        Box::pin(self.connection.call(request, cx).map_err(|error| self.failure_at_home(error)))
     }
 }
 

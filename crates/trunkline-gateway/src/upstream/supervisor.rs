@@ -13,9 +13,9 @@ use trunkline_core::connect::Connection;
 use trunkline_core::{Context, listen};
 use trunkline_identity::needs_sign_in;
 use trunkline_proto::types::Filter;
-use trunkline_proto::{Fault, Method, Notification, RpcError, code};
+use trunkline_proto::{Fault, Notification, RpcError, code};
 
-use super::{Instance, Kind, Listing, Place, Running, State, borrowing};
+use super::{Instance, Kind, Listing, Place, Running, State};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
@@ -272,7 +272,7 @@ impl Instance {
             let (_stop_listening, instance, refreshed) =
                 (cx.cancel.clone().drop_guard(), self.clone(), running.clone());
             let filter = Filter { unrelated: is_legacy, ..Filter::lists() };
-            let deliver = move |notice| instance.notified(notice, &refreshed);
+            let deliver = move |notice| instance.notified(&notice, &refreshed);
             let listened = listen(running.clone(), &filter, cx, deliver).await;
             let is_again = opening.take().is_none();
             match listened {
@@ -294,14 +294,11 @@ impl Instance {
         }
     }
 
-    fn notified(self: &Arc<Self>, mut notice: Notification, running: &Arc<Running>) {
-        if running.is_borrowed() && notice.method.as_str() == borrowing::LOG {
-            notice.method = Method::Log;
-        }
+    fn notified(self: &Arc<Self>, notice: &Notification, running: &Arc<Running>) {
         let changed: Vec<_> =
             Kind::ALL.into_iter().filter(|kind| kind.change_notice() == notice.method).collect();
         if changed.is_empty() {
-            self.tell_callers(&notice);
+            self.tell_callers(notice);
         }
         changed.into_iter().for_each(|kind| self.mark_changed(kind, running));
     }
