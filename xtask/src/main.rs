@@ -26,6 +26,7 @@ cargo xtask schemas SPEC [EXT_TASKS]
                              the checkout of ext-tasks is looked for beside it
 cargo xtask fuzz [SECONDS] [TARGET]
                              fuzz each parser, or one, for 60 s or SECONDS; needs cargo-fuzz
+cargo xtask chaos [--help]   run three nodes under load and faults, and check what they guarantee
 cargo xtask bench [--help]   measure against the floor and the peers";
 
 /// The same packages and features for every command, so that each reuses what the last one built.
@@ -55,6 +56,7 @@ fn dispatch(args: &[&str]) -> Result<()> {
         ["install"] => install::check(),
         ["schemas", checkouts @ ..] if matches!(checkouts.len(), 1 | 2) => schemas(checkouts),
         ["fuzz", rest @ ..] if rest.len() <= 2 => fuzz::fuzz(rest),
+        ["chaos", options @ ..] => chaos(options),
         ["bench", options @ ..] => bench(options),
         [] | ["help" | "--help" | "-h"] => {
             println!("{USAGE}");
@@ -80,6 +82,11 @@ fn test(filters: &[&str]) -> Result<()> {
 fn schemas(checkouts: &[&str]) -> Result<()> {
     let checkouts = checkouts.iter().map(std::path::absolute).collect::<Result<Vec<_>, _>>()?;
     run(cargo("run").args(["--package=xtask", "--features=schemas", "--bin=check-schemas"]).args(checkouts))
+}
+
+fn chaos(options: &[&str]) -> Result<()> {
+    run(cargo("build").args(["--release", "--package=trunkline-cli"]))?;
+    run(cargo("run").args(["--release", "--package=trunkline-chaos", "--"]).args(options))
 }
 
 fn bench(options: &[&str]) -> Result<()> {
