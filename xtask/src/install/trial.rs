@@ -17,7 +17,7 @@ const STRICT_SERVER: &str = r#"
 use trunkline::prelude::*;
 
 #[tool]
-fn rate(#[schemars(range(max = 5))] stars: u8) -> u8 { stars }
+fn rate(#[schemars(range(max = 5))] stars: u32) -> u32 { stars }
 
 #[tool]
 fn tag(#[schemars(regex(pattern = "^[a-z]+$"))] name: String) -> String { name }
