@@ -1,5 +1,6 @@
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use trunkline_proto::RpcError;
 
@@ -7,7 +8,7 @@ use trunkline_proto::RpcError;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why the store could not be opened or used.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// A setting or a variable is wrong.
@@ -19,7 +20,7 @@ pub enum Error {
         /// The file or folder.
         path: PathBuf,
         /// What the system said.
-        cause: io::Error,
+        cause: Arc<io::Error>,
     },
     /// A later version of Trunkline has changed the tables.
     #[error(
@@ -44,7 +45,7 @@ pub enum Error {
 
 impl Error {
     pub(crate) fn file(path: &Path) -> impl Fn(io::Error) -> Self {
-        move |cause| Self::File { path: path.into(), cause }
+        move |cause| Self::File { path: path.into(), cause: cause.into() }
     }
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use trunkline_core::random_id;
 
-use crate::{Component, Result, Store, now_ms, params};
+use crate::{Component, Error, Result, Store, now_ms, params};
 
 pub(crate) const TABLES: Component = Component {
     name: "leases",
@@ -44,13 +44,15 @@ impl Lease {
         self.give_up().await;
     }
 
+    /// While the store is away, it goes on trying in the background. If all fails, the lease lapses.
     fn give_up(&mut self) -> impl Future<Output = ()> + use<> {
-        let (store, name, holder) = (self.store.clone(), self.name.clone(), std::mem::take(&mut self.holder));
+        const DELETE: &str = "DELETE FROM leases WHERE name = ?1 AND holder = ?2";
+        let (store, key) =
+            (self.store.clone(), [self.name.clone().into(), std::mem::take(&mut self.holder).into()]);
         async move {
-            // If this fails, the lease lapses.
-            let _ = store
-                .execute("DELETE FROM leases WHERE name = ?1 AND holder = ?2", params![name, holder])
-                .await;
+            if let Err(Error::Away(_)) = store.execute(DELETE, &key).await {
+                tokio::spawn(async move { store.persist(DELETE, &key).await });
+            }
         }
     }
 }

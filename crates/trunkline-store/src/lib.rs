@@ -19,10 +19,12 @@
 //! # Ok(()) }
 //! ```
 
+mod copy;
 mod error;
 mod folder;
 mod lease;
 mod migrate;
+mod mirror;
 mod notices;
 mod postgres;
 mod secret;
@@ -30,10 +32,12 @@ mod sqlite;
 mod store;
 mod value;
 
+pub use copy::Copied;
 pub use error::{Error, Result};
-pub use folder::kept_text;
+pub use folder::{keep_text, kept_text};
 pub use lease::Lease;
 pub use migrate::Component;
+pub use mirror::Mirror;
 pub use notices::{Heard, Hearer};
 pub use store::{Store, Transaction, now_ms};
 pub use value::{FromValue, Row, Value};

@@ -1,24 +1,31 @@
 //! All that knows of SQLite. Every function of a [`Connection`] blocks.
 
+use std::cell::Cell;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use rusqlite::types::{Assign, ValueRef};
 use rusqlite::{ErrorCode, OpenFlags, ToSql, params_from_iter};
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, MutexGuard};
 
 use crate::folder::create_once;
-use crate::store::off_thread;
-use crate::{Error, Result, Row, Value};
+use crate::store::{Open, off_thread};
+use crate::{Error, Result, Row, Transaction, Value};
 
 /// How long to wait for another process's write.
 const PATIENCE: Duration = Duration::from_secs(10);
+/// Takes the write lock at once, because a reader that turns writer is refused without waiting.
+const BEGIN: &str = "BEGIN IMMEDIATE";
+const CHECKPOINT_EVERY: usize = 256;
 
 pub(crate) struct Sqlite {
     pub writer: Line,
     /// A connection of its own, so that reads wait for no write.
     pub reader: Line,
+    /// How many transactions have asked to begin at once.
+    hurried: AtomicUsize,
 }
 
 /// A connection at which tasks take turns.
@@ -27,7 +34,29 @@ pub(crate) struct Line(pub Arc<Mutex<Connection>>);
 impl Sqlite {
     pub async fn open(path: PathBuf) -> Result<Self> {
         let connect = move || Connection::open(&path).map(|connection| Line(Arc::new(connection.into())));
-        off_thread(move || Ok(Self { writer: connect()?, reader: connect()? })).await
+        off_thread(move || Ok(Self { writer: connect()?, reader: connect()?, hurried: 0.into() })).await
+    }
+
+    pub async fn transaction<T: Send + 'static, E: From<Error> + Send + 'static>(
+        &self,
+        work: impl FnOnce(&Transaction<'_>) -> Result<T, E> + Send + 'static,
+    ) -> Result<T, E> {
+        let run = |connection: &Connection| {
+            connection.execute(BEGIN, &[])?;
+            connection.finish(work)
+        };
+        self.writer.run(run).await
+    }
+
+    /// The writer in a transaction, if that will wait for neither a lock nor the disk.
+    pub fn begin_at_once(&self) -> Option<MutexGuard<'_, Connection>> {
+        // One commit may move the log to the database, and the next then starts a new log. Both flush.
+        if self.hurried.fetch_add(1, Ordering::Relaxed) % CHECKPOINT_EVERY < 2 {
+            return None;
+        }
+        let connection = self.writer.0.try_lock().ok()?;
+        connection.set_may_wait(false).and_then(|()| connection.execute(BEGIN, &[])).ok()?;
+        Some(connection)
     }
 }
 
@@ -37,13 +66,15 @@ impl Line {
         work: impl FnOnce(&Connection) -> Result<T, E> + Send + 'static,
     ) -> Result<T, E> {
         let connection = self.0.clone().lock_owned().await;
-        off_thread(move || work(&connection)).await
+        off_thread(move || connection.set_may_wait(true).map_err(E::from).and_then(|()| work(&connection)))
+            .await
     }
 }
 
 pub(crate) struct Connection {
     inner: rusqlite::Connection,
     path: PathBuf,
+    may_wait: Cell<bool>,
 }
 
 impl Connection {
@@ -54,17 +85,18 @@ impl Connection {
             let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
             let inner = rusqlite::Connection::open_with_flags(path, flags)?;
             inner.busy_timeout(PATIENCE)?;
-            inner.set_prepared_statement_cache_capacity(128);
+            inner.set_prepared_statement_cache_capacity(48);
+            // The cache, in KiB, need hold only the top of each tree. The system caches the file.
             inner.execute_batch(
                 "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON;
-                 PRAGMA journal_size_limit = 67108864",
+                 PRAGMA journal_size_limit = 67108864; PRAGMA cache_size = -256",
             )?;
             Ok::<_, rusqlite::Error>(inner)
         };
         let start = Instant::now();
         loop {
             match open() {
-                Ok(inner) => return Ok(Self { inner, path: path.into() }),
+                Ok(inner) => return Ok(Self { inner, path: path.into(), may_wait: true.into() }),
                 // The switch to WAL does not wait for its lock, so first starts that race must try again.
                 Err(error)
                     if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy)
@@ -86,21 +118,49 @@ impl Connection {
     }
 
     pub fn query(&self, sql: &str, params: &[Value<'_>]) -> Result<Vec<Row>> {
+        let mut rows = Vec::new();
+        let keep = |row| {
+            rows.push(row);
+            Ok(())
+        };
+        self.each_row(sql, params, keep).map(|()| rows)
+    }
+
+    pub fn each_row(
+        &self,
+        sql: &str,
+        params: &[Value<'_>],
+        mut take: impl FnMut(Row) -> Result<()>,
+    ) -> Result<()> {
         let mut statement = self.inner.prepare_cached(sql).map_err(failed)?;
         let width = statement.column_count();
         let read = |row: &rusqlite::Row<'_>| {
             (0..width).map(|column| row.get_ref(column).map(cell)).collect::<Result<_, _>>().map(Row)
         };
-        statement.query_map(params_from_iter(params), read).and_then(Iterator::collect).map_err(failed)
+        let mut rows = statement.query_map(params_from_iter(params), read).map_err(failed)?;
+        rows.try_for_each(|row| take(row.map_err(failed)?))
     }
 
-    /// Takes the write lock at once, because a reader that turns writer is refused without waiting.
-    pub fn transaction<T, E: From<Error>>(&self, work: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
-        self.execute("BEGIN IMMEDIATE", &[])?;
+    /// Runs `work` in the transaction that has begun, and ends that.
+    pub fn finish<T, E: From<Error>>(
+        &self,
+        work: impl FnOnce(&Transaction<'_>) -> Result<T, E>,
+    ) -> Result<T, E> {
         let _rollback = Rollback(self);
-        let result = work()?;
+        let result = work(&Transaction(Open::Sqlite(self)))?;
         self.execute("COMMIT", &[])?;
         Ok(result)
+    }
+
+    /// Whether it may wait for another process's lock, and flush the disk after a commit.
+    fn set_may_wait(&self, may_wait: bool) -> Result<()> {
+        if self.may_wait.get() != may_wait {
+            let (patience, log_pages) = if may_wait { (PATIENCE, 1000) } else { (Duration::ZERO, 0) };
+            self.inner.busy_timeout(patience).map_err(failed)?;
+            self.inner.pragma_update(None, "wal_autocheckpoint", log_pages).map_err(failed)?;
+            self.may_wait.set(may_wait);
+        }
+        Ok(())
     }
 
     /// Commits are in the write-ahead log. SQLite holds no lock on that file, so we may open it.
@@ -135,7 +195,10 @@ fn cell(value: ValueRef<'_>) -> Value<'static> {
         ValueRef::Null => Value::Null,
         ValueRef::Integer(number) => number.into(),
         ValueRef::Real(number) => number.to_string().into(),
-        ValueRef::Text(text) => String::from_utf8_lossy(text).into_owned().into(),
+        ValueRef::Text(text) => match str::from_utf8(text) {
+            Ok(text) => text.to_owned().into(),
+            Err(_) => String::from_utf8_lossy(text).into_owned().into(),
+        },
         ValueRef::Blob(bytes) => bytes.to_vec().into(),
     }
 }

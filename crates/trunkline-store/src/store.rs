@@ -1,6 +1,6 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use trunkline_core::Sealer;
 use trunkline_tls::postgres::Address;
@@ -10,6 +10,9 @@ use crate::postgres::{self, Answer, Postgres};
 use crate::secret::{self, Secrets};
 use crate::sqlite::{self, Sqlite};
 use crate::{Error, Result, Row, Value, lease};
+
+const PERSISTENCE: Duration = Duration::from_secs(30);
+const RETRY: Duration = Duration::from_millis(250);
 
 /// A handle to the database and the node's secret. Clones share both.
 ///
@@ -30,9 +33,9 @@ pub(crate) enum Database {
 }
 
 /// Statements that take effect together, or not at all. Give up after one that fails.
-pub struct Transaction<'a>(Open<'a>);
+pub struct Transaction<'a>(pub(crate) Open<'a>);
 
-enum Open<'a> {
+pub(crate) enum Open<'a> {
     Sqlite(&'a sqlite::Connection),
     Postgres(&'a postgres::Transaction),
 }
@@ -52,22 +55,27 @@ impl Store {
         location: Option<(&str, &Path)>,
         secrets: Option<&str>,
     ) -> Result<Self> {
-        let (secrets, database) = match location {
-            Some((url, base)) if url.starts_with("postgres://") || url.starts_with("postgresql://") => {
-                let address =
-                    Address::parse(url, base).map_err(|why| Error::Setting(format!("`store`: {why}")))?;
-                (Secrets::shared(secrets)?, Database::Postgres(Postgres::open(address).await?))
+        match location.and_then(|(url, base)| postgres_address(url, base)) {
+            Some(address) => {
+                let (address, secrets) = (address?, Secrets::shared(secrets)?);
+                Self::on(Database::Postgres(Box::pin(Postgres::open(address)).await?), secrets, folder).await
             }
-            _ => {
+            None => {
                 let path = location.map_or(Ok(folder.join("store.db")), sqlite_path)?;
-                (Secrets::own(secrets, folder)?, Database::Sqlite(Sqlite::open(path).await?))
+                let secrets = Secrets::own(secrets, folder)?;
+                Self::on(Database::Sqlite(Sqlite::open(path).await?), secrets, folder).await
             }
-        };
+        }
+    }
+
+    pub(crate) async fn on(database: Database, secrets: Secrets, folder: &Path) -> Result<Self> {
         let store =
             Self(Arc::new(Inner { database, notices: Notices::default(), secrets, folder: folder.into() }));
         store.make_versions().await?;
         store.migrate(lease::TABLES).await?;
-        store.agree_on_secret().await?;
+        if store.is_shared() {
+            store.agree_on_secret().await?;
+        }
         Ok(store)
     }
 
@@ -95,6 +103,17 @@ impl Store {
         }
     }
 
+    /// [`Store::execute`] for a statement that may run twice. While the store is away, it is tried for 30 s.
+    pub async fn persist(&self, sql: &'static str, params: &[Value<'_>]) -> Result<usize> {
+        let began = Instant::now();
+        loop {
+            match self.execute(sql, params).await {
+                Err(Error::Away(_)) if began.elapsed() < PERSISTENCE => tokio::time::sleep(RETRY).await,
+                outcome => return outcome,
+            }
+        }
+    }
+
     /// [`Store::execute`] for a statement with `RETURNING`, which gives those rows.
     pub async fn returning(&self, sql: &'static str, params: &[Value<'_>]) -> Result<Vec<Row>> {
         let params = owned(params);
@@ -111,7 +130,7 @@ impl Store {
                 let (sql, params) = (sql.to_owned(), owned(params));
                 database.reader.run(move |it| it.query(&sql, &params)).await
             }
-            Database::Postgres(database) => Ok(database.run(sql, params).await?.rows),
+            Database::Postgres(database) => Ok(Box::pin(database.run(sql, params)).await?.rows),
         }
     }
 
@@ -128,13 +147,23 @@ impl Store {
         E: From<Error> + Send + 'static,
     {
         match &self.0.database {
-            Database::Sqlite(database) => {
-                database.writer.run(|it| it.transaction(|| work(&Transaction(Open::Sqlite(it))))).await
-            }
-            Database::Postgres(database) => {
-                database.transaction(|open| work(&Transaction(Open::Postgres(open)))).await
-            }
+            Database::Sqlite(database) => database.transaction(work).await,
+            Database::Postgres(database) => Box::pin(database.transaction(work)).await,
         }
+    }
+
+    /// [`Store::transaction`] for `work` that writes a few kilobytes and computes next to nothing. Where
+    /// SQLite is free and has no flush to make, it runs on this thread: two hops would take longer.
+    pub async fn brief_transaction<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Transaction<'_>) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        if let Database::Sqlite(database) = &self.0.database
+            && let Some(connection) = database.begin_at_once()
+        {
+            return connection.finish(work);
+        }
+        self.transaction(work).await
     }
 
     /// A commit survives the death of the process. After this, all so far survive a power cut too.
@@ -164,6 +193,18 @@ impl Transaction<'_> {
         }
     }
 
+    /// Runs `head`, a list of `rows`, and `tail`, such as `INSERT INTO t VALUES` and `ON CONFLICT DO NOTHING`.
+    /// The rows may have 30,000 values in all.
+    pub fn insert_all(&self, head: &str, rows: &[Vec<Value<'_>>], tail: &str) -> Result<()> {
+        if rows.is_empty() {
+            return Ok(());
+        }
+        let mut places = (1..).map(|place| format!("?{place}"));
+        let list = |row: &Vec<_>| places.by_ref().take(row.len()).collect::<Vec<_>>().join(",");
+        let lists = rows.iter().map(list).collect::<Vec<_>>().join("),(");
+        self.execute(&format!("{head} ({lists}) {tail}"), &rows.concat()).map(drop)
+    }
+
     pub(crate) fn script(&self, sql: &str) -> Result<()> {
         match self.0 {
             Open::Sqlite(connection) => connection.script(sql),
@@ -175,6 +216,12 @@ impl Transaction<'_> {
 /// The time as tables hold it: milliseconds since 1970.
 pub fn now_ms() -> i64 {
     SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |time| time.as_millis() as i64)
+}
+
+/// `None` if `location` is of another kind.
+pub(crate) fn postgres_address(location: &str, base: &Path) -> Option<Result<Address>> {
+    let parse = || Address::parse(location, base).map_err(|why| Error::Setting(format!("`store`: {why}")));
+    (location.starts_with("postgres://") || location.starts_with("postgresql://")).then(parse)
 }
 
 /// The error does not repeat the setting, which may hold a password.

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use crate::{Error, Result};
 
 /// A parameter, or a cell of a row.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Value<'a> {
     /// `NULL`
     Null,
@@ -43,6 +43,14 @@ impl Row {
 }
 
 impl Value<'_> {
+    pub(crate) fn size(&self) -> usize {
+        match self {
+            Self::Null | Self::Integer(_) => size_of::<i64>(),
+            Self::Text(text) => text.len(),
+            Self::Bytes(bytes) => bytes.len(),
+        }
+    }
+
     pub(crate) fn to_static(&self) -> Value<'static> {
         match self {
             Self::Null => Value::Null,

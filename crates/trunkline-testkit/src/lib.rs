@@ -9,6 +9,7 @@ pub mod peers;
 mod postgres;
 mod process;
 mod programs;
+mod relay;
 mod stores;
 
 use std::path::Path;
@@ -18,6 +19,7 @@ pub use fleet::{FLEET_TOKEN, Site, balancer};
 pub use postgres::Postgres;
 pub use process::{Server, free_port, output_of, stdout_of};
 pub use programs::{cargo, example, find_program, required_program};
+pub use relay::{Flow, Relay};
 pub use stores::{Place, SECRET};
 
 /// The root of the repository.

@@ -32,6 +32,15 @@ impl Place {
         Some(Self::at(crate::Postgres::shared()?.new_database()))
     }
 
+    /// A new and empty store of the same kind.
+    pub fn anew(&self) -> Self {
+        #[cfg(unix)]
+        if self.url.is_some() {
+            return Self::postgres().expect("PostgreSQL has been found");
+        }
+        Self::sqlite()
+    }
+
     /// The same store for another process. On PostgreSQL, that has a state folder of its own.
     pub fn for_another_node(&self) -> Self {
         self.url.clone().map_or_else(|| self.clone(), Self::at)

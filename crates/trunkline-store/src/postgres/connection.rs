@@ -23,7 +23,11 @@ const PATIENCE: Duration = Duration::from_secs(5);
 const SETTINGS: &str = "SET idle_in_transaction_session_timeout = '3s'; SET statement_timeout = '4500ms';
     SET default_transaction_isolation = 'read committed'; SET tcp_user_timeout = '10s';
     SET tcp_keepalives_idle = 30; SET client_min_messages = warning";
+/// We find rows by index. A plan that was made while a table was small must not read all of it later.
+const PLANNING: &str = "SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off";
 const MAX_PREPARED: usize = 128;
+/// Of a longer statement, which lists rows or ids, there will be no second.
+const MAX_KEPT_BYTES: usize = 2048;
 
 pub struct Connection {
     client: Client,
@@ -53,7 +57,7 @@ impl Connection {
             }
         }));
         let connection = Self { client, prepared: Mutex::default(), _io };
-        connection.script(SETTINGS).await?;
+        connection.script(&format!("{SETTINGS}; {PLANNING}")).await?;
         Ok(connection)
     }
 
@@ -91,10 +95,12 @@ impl Connection {
         }
         let statement = self.client.prepare_typed(&dialect::statement(sql), &types).await?;
         let mut prepared = self.prepared.lock();
-        if prepared.len() >= MAX_PREPARED {
-            prepared.clear();
+        if sql.len() <= MAX_KEPT_BYTES {
+            if prepared.values().map(Vec::len).sum::<usize>() >= MAX_PREPARED {
+                prepared.clear();
+            }
+            prepared.entry(sql.into()).or_default().push((types, statement.clone()));
         }
-        prepared.entry(sql.into()).or_default().push((types, statement.clone()));
         Ok(statement)
     }
 

@@ -6,7 +6,7 @@ use deadpool::managed::Object;
 use tokio::runtime::Handle;
 
 use super::{Answer, Connector, Postgres, in_time};
-use crate::store::off_thread;
+use crate::store::{Open, off_thread};
 use crate::{Error, Result, Value};
 
 /// The lock's number is "trunklin" in ASCII.
@@ -24,7 +24,7 @@ pub struct Transaction {
 impl Postgres {
     pub async fn transaction<T: Send + 'static, E: From<Error> + Send + 'static>(
         &self,
-        work: impl FnOnce(&Transaction) -> Result<T, E> + Send + 'static,
+        work: impl FnOnce(&crate::Transaction<'_>) -> Result<T, E> + Send + 'static,
     ) -> Result<T, E> {
         let (turn, mut transaction) = in_time(async {
             let turn = self.turn.clone().lock_owned().await;
@@ -36,7 +36,7 @@ impl Postgres {
         .await?;
         off_thread(move || {
             let _turn = turn;
-            let result = work(&transaction);
+            let result = work(&crate::Transaction(Open::Postgres(&transaction)));
             match (&result, transaction.has_failed.get()) {
                 (Ok(_), true) => Err(Error::Database("a statement of the transaction failed".into()))?,
                 (Ok(_), false) => transaction.end("COMMIT")?,

@@ -1,6 +1,8 @@
 //! The store, through its public interface. Each `Store` has its own connections, as a process would.
 
 #[cfg(unix)]
+mod copying;
+#[cfg(unix)]
 mod outages;
 
 use std::time::Duration;
@@ -77,7 +79,7 @@ async fn transactions_take_turns(place: Place) {
         let store = open(&place.for_another_node()).await;
         nodes.spawn(async move {
             for _ in 0..20 {
-                let raise = store.transaction(|tx| {
+                let raise = store.brief_transaction(|tx| {
                     let seen: i64 = tx.query("SELECT n FROM counts", params![])?[0].get(0)?;
                     tx.execute("UPDATE counts SET n = ?1", params![seen + 1])
                 });
