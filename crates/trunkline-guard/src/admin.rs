@@ -76,13 +76,13 @@ impl Admin {
             }
             method::VERIFY => Object::of(&audit::verify(store, params.get_str("head").as_deref()).await?),
             method::PRUNE => {
-                Object::new().with("calls", audit::prune(store, require("before")?.decode()?).await?)
+                Object::new().with("calls", audit::prune(audit, require("before")?.decode()?).await?)
             }
             method::WAITING => Object::new().with("waiting", Json::of(&approvals.waiting(user).await?)),
             method::APPROVE | method::DECLINE => Object::of(
                 &approvals.decide(&request.require_str("id")?, name == method::APPROVE, user).await?,
             ),
-            method::BLOCKS => Object::new().with("blocks", Json::of(&blocks.refresh().await?)),
+            method::BLOCKS => Object::new().with("blocks", Json::of(&blocks.list().await?)),
             method::BLOCK => blocks.add(&params.decode()?, user).await.map(|()| Object::new())?,
             method::LIFT => blocks.lift(&params.decode()?).await.map(|()| Object::new())?,
             method::UNDOABLE => {

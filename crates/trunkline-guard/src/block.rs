@@ -1,11 +1,13 @@
 //! The incident switch. Blocks live in the store, so they reach every process and outlast restarts.
 
+use std::time::Duration;
+
 use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 use trunkline_core::{Target, TargetKind, User};
 use trunkline_proto::RpcError;
-use trunkline_store::{Component, Row, Store, now_ms, params};
+use trunkline_store::{Component, Mirror, Row, Store, now_ms, params};
 
 use crate::text::{matches, names_user};
 
@@ -15,6 +17,9 @@ const TABLES: Component = Component {
                    who TEXT NOT NULL, time BIGINT NOT NULL, PRIMARY KEY (kind, name))"],
 };
 const MAX_BLOCKS: usize = 1000;
+/// PostgreSQL limits the length of a key.
+const MAX_NAME_BYTES: usize = 2048;
+const TOPIC: &str = "blocks";
 
 /// What a block stops.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -79,8 +84,7 @@ impl Block {
 pub(crate) struct Blocks {
     store: Store,
     current: RwLock<Vec<Block>>,
-    /// Keeps a slow read from replacing a newer one.
-    reading: tokio::sync::Mutex<()>,
+    mirror: Mirror,
     changed: Notify,
 }
 
@@ -88,24 +92,58 @@ impl Blocks {
     pub async fn open(store: Store) -> trunkline_store::Result<Self> {
         store.migrate(TABLES).await?;
         let blocks =
-            Self { store, current: RwLock::default(), reading: Default::default(), changed: Notify::new() };
+            Self { store, current: RwLock::default(), mirror: Mirror::default(), changed: Notify::new() };
         blocks.refresh().await?;
         Ok(blocks)
     }
 
-    /// Reads the blocks that any process has set.
-    pub async fn refresh(&self) -> trunkline_store::Result<Vec<Block>> {
-        let _reading = self.reading.lock().await;
-        let rows = self
-            .store
-            .query("SELECT kind, name, reason, who, time FROM blocks ORDER BY time, name", &[])
-            .await?;
-        let found = rows.iter().map(Block::from_row).collect::<Result<Vec<_>, _>>()?;
-        if *self.current.read() != found {
-            self.current.write().clone_from(&found);
-            self.changed.notify_waiters();
+    /// The blocks that any process has set.
+    pub async fn list(&self) -> trunkline_store::Result<Vec<Block>> {
+        self.refresh().await?;
+        Ok(self.current.read().clone())
+    }
+
+    async fn refresh(&self) -> trunkline_store::Result<()> {
+        let read = async {
+            let select = "SELECT kind, name, reason, who, time FROM blocks ORDER BY time, name";
+            let rows = self.store.query(select, &[]).await?;
+            let found = rows.iter().map(Block::from_row).collect::<Result<Vec<_>, _>>()?;
+            if *self.current.read() != found {
+                *self.current.write() = found;
+                self.changed.notify_waiters();
+            }
+            Ok(())
+        };
+        self.mirror.refresh(read).await
+    }
+
+    /// Follows the store, for ever. While that cannot be read, the blocks last seen stay in force.
+    pub async fn watch(&self) {
+        // Only on a shared store do other processes' notices reach us.
+        let poll = Duration::from_millis(if self.store.is_shared() { 1000 } else { 250 });
+        let (mut notices, mut was_failing) = (self.store.hear(TOPIC), false);
+        loop {
+            let _ = tokio::time::timeout(poll, notices.next()).await;
+            let failure = self.refresh().await.err();
+            if let Some(error) = failure.as_ref().filter(|_| !was_failing) {
+                tracing::error!("cannot look for new blocks: {error}");
+            }
+            was_failing = failure.is_some();
         }
-        Ok(found)
+    }
+
+    /// Fails if another node may have set a block that we cannot learn of.
+    pub async fn be_current(&self) -> Result<(), RpcError> {
+        if self.store.is_shared() && !self.mirror.is_fresh() {
+            Box::pin(self.refresh()).await?;
+        }
+        Ok(())
+    }
+
+    /// Has a change take effect here and elsewhere. A node that misses the notice polls.
+    async fn spread(&self) -> Result<(), RpcError> {
+        let _ = self.store.announce(TOPIC, "").await;
+        Ok(self.refresh().await?)
     }
 
     pub fn check(&self, user: &User, target: &Target) -> Result<(), RpcError> {
@@ -133,7 +171,10 @@ impl Blocks {
     }
 
     pub async fn add(&self, block: &Block, by: &User) -> Result<(), RpcError> {
-        if self.refresh().await?.len() >= MAX_BLOCKS {
+        if block.name.len() > MAX_NAME_BYTES {
+            return Err(RpcError::invalid_params(format_args!("a name has at most {MAX_NAME_BYTES} bytes")));
+        }
+        if self.list().await?.len() >= MAX_BLOCKS {
             return Err(RpcError::busy(format_args!(
                 "there are {MAX_BLOCKS} blocks: lift some, or use a pattern"
             )));
@@ -141,7 +182,7 @@ impl Blocks {
         let upsert = "INSERT INTO blocks VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT (kind, name) DO UPDATE SET reason = ?3";
         let values = params![block.kind.as_str(), &block.name, block.reason.as_ref(), &by.name, now_ms()];
         self.store.execute(upsert, values).await?;
-        Ok(self.refresh().await.map(drop)?)
+        self.spread().await
     }
 
     pub async fn lift(&self, Block { kind, name, .. }: &Block) -> Result<(), RpcError> {
@@ -152,6 +193,6 @@ impl Blocks {
                 "the {kind} {name} is not blocked: `trunkline block` lists what is"
             )));
         }
-        Ok(self.refresh().await.map(drop)?)
+        self.spread().await
     }
 }

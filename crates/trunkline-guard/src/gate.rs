@@ -39,7 +39,7 @@ pub struct Gate {
 struct Passage<'a> {
     rule: Option<&'a str>,
     approval: Option<Approval>,
-    _slot: Option<Slot<'a>>,
+    slot: Option<Slot<'a>>,
 }
 
 impl Gate {
@@ -70,6 +70,7 @@ impl Gate {
         passage: &mut Passage<'a>,
     ) -> Result<Option<Object>, RpcError> {
         let Shared { approvals, blocks, throttle, .. } = &*self.shared;
+        blocks.be_current().await?;
         blocks.check(&cx.user, target).inspect_err(|_| passage.rule = Some(BLOCK))?;
         let verdict = self.rules.decide(&cx.user, target, request);
         passage.rule = verdict.rule.map(|rule| rule.label.as_str());
@@ -77,11 +78,12 @@ impl Gate {
             return Err(denial(&verdict, target));
         }
         if !limits.is_empty() {
-            throttle.spend(limits, Instant::now())?;
+            throttle.spend(limits).await?;
         }
         if let Some(rule) = verdict.rule.filter(|_| verdict.action == Action::Ask) {
             let ask = Ask { rule, target, cx, settings: &self.settings.approval };
             let answer = Box::pin(approvals.obtain(ask, request)).await;
+            blocks.be_current().await?;
             blocks.check(&cx.user, target).inspect_err(|_| passage.rule = Some(BLOCK))?;
             match answer? {
                 Answer::Asked(result) => return Ok(Some(result)),
@@ -89,7 +91,7 @@ impl Gate {
             }
         }
         if !limits.is_empty() {
-            passage._slot = Some(throttle.enter(limits, Instant::now())?);
+            passage.slot = throttle.enter(limits).await?;
         }
         Ok(None)
     }
@@ -128,9 +130,13 @@ impl Gate {
         if let Some(reply) = early {
             return reply;
         }
-        let recorded = recorded.transpose()?;
+        let (recorded, unrecorded) = match recorded.transpose() {
+            Ok(recorded) => (recorded, None),
+            Err(refusal) => (None, Some(refusal)),
+        };
 
         let mut reply = match recorded.as_ref().filter(|_| self.has_undo).map(Recorded::id) {
+            _ if let Some(refusal) = unrecorded => Err(refusal),
             _ if cx.cancel.is_cancelled() => Err(RpcError::cancelled()),
             Some(id) => {
                 Box::pin(trunkline_undo::with_call_id(id, async { next.call(request, cx).await })).await
@@ -139,6 +145,9 @@ impl Gate {
         };
         if let Some(call) = recorded {
             self.ending(&reply, Outcome::of(&reply), began, |end| self.shared.audit.end(call, end));
+        }
+        if let Some(slot) = passage.slot {
+            slot.leave().await;
         }
         if let (Some(approval), Ok(result)) = (passage.approval, &mut reply) {
             self.shared.approvals.carry(approval, self.settings.limits.state_seconds, result);
@@ -195,6 +204,7 @@ fn denial(verdict: &Verdict, target: &Target) -> RpcError {
 fn refusal_outcome(reply: &Reply) -> Outcome {
     match (reply, Outcome::of(reply)) {
         (Err(error), _) if error.code == code::BUSY => Outcome::Limited,
+        (Err(error), _) if error.status == Some(503) => Outcome::Error,
         (_, Outcome::Error) => Outcome::Denied,
         (_, outcome) => outcome,
     }

@@ -36,7 +36,8 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use tokio_util::sync::DropGuard;
 use trunkline_config::Config;
 use trunkline_config::settings::{ServerSettings, UndoSettings};
-use trunkline_core::{Layer, Service};
+use trunkline_core::{Layer, Service, Target, User};
+use trunkline_proto::RpcError;
 use trunkline_store::Store;
 use trunkline_undo::{Undo, UndoLayer};
 
@@ -87,9 +88,9 @@ impl Guards {
         let blocks = Arc::new(block::Blocks::open(store.clone()).await?);
         let approvals = approval::Approvals::open(store.clone()).await?;
         let retention_days = Arc::<AtomicU32>::default();
-        let _upkeep = upkeep::start(&store, &audit, &blocks, &retention_days);
-        let undo = Undo::new(store.folder());
-        let (undo_settings, throttle) = Default::default();
+        let _upkeep = upkeep::start(&audit, &blocks, &retention_days);
+        let undo = Undo::beside(&store).await?;
+        let (undo_settings, throttle) = (Default::default(), throttle::Throttle::open(&store).await?);
         Ok(Self(Arc::new(Shared {
             store,
             audit,
@@ -145,6 +146,13 @@ impl Guards {
         let retention = settings.audit.retention_days.filter(|_| audit);
         self.0.retention_days.store(retention.map_or(0, Into::into), Ordering::Relaxed);
         Ok(layers)
+    }
+
+    /// Refuses what a block stops. It is for a request that reaches a server and passes no layer, such as
+    /// a completion.
+    pub async fn check_blocks(&self, user: &User, target: &Target) -> Result<(), RpcError> {
+        self.0.blocks.be_current().await?;
+        self.0.blocks.check(user, target)
     }
 
     /// The service that answers the [`method`]s. It checks who is asking.

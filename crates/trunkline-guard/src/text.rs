@@ -4,15 +4,16 @@ use std::borrow::Cow;
 use std::fmt::Write;
 
 use trunkline_core::{User, random_id};
+use wildmatch::WildMatchPattern;
 
 /// Whether `text` fits `pattern`, in which `*` matches any text.
 pub fn matches(pattern: &str, text: &str) -> bool {
-    let Some((head, rest)) = pattern.split_once('*') else { return pattern == text };
-    let (middle, tail) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let between = text.strip_prefix(head).and_then(|text| text.strip_suffix(tail));
-    between
-        .and_then(|text| middle.split('*').try_fold(text, |text, part| Some(text.split_once(part)?.1)))
-        .is_some()
+    // Most patterns are plain names, and need not be compiled.
+    if pattern.contains('*') {
+        WildMatchPattern::<'*', '\0'>::new(pattern).matches(text)
+    } else {
+        pattern == text
+    }
 }
 
 /// Whether `pattern` names the user or, as `group:NAME`, one of the user's groups.

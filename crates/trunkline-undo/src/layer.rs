@@ -81,6 +81,7 @@ impl UndoLayer {
         let call = Call { id, time: now_ms(), user: cx.user.name.clone(), tool: next.target.name.clone() };
         let journal = self.undo.journal().await.map_err(refusal)?;
         journal.begin(&call, folders, &self.settings).await.map_err(refusal)?;
+        self.undo.claim(&call.id, &self.settings).await;
 
         // A task would go on working after its call has returned.
         cx.capabilities = cx.capabilities.with_tasks(false);

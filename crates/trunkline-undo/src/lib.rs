@@ -14,6 +14,7 @@ mod restore;
 mod scan;
 mod tree;
 mod turn;
+mod whereabouts;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -28,6 +29,7 @@ use journal::Journal;
 pub use layer::{UndoLayer, call_id, with_call_id};
 pub use plan::{Effect, Preview, Step};
 use turn::Turns;
+use whereabouts::Whereabouts;
 
 /// Why a call cannot be covered or undone.
 #[derive(Debug, thiserror::Error)]
@@ -38,6 +40,19 @@ pub enum UndoError {
         "nothing to undo for {0}: it changed no file in an `undo` folder, or is older than `undo.keepDays`"
     )]
     Unknown(String),
+    /// Another node has the folder, and the records.
+    #[error(
+        "call {call} ran on the machine {machine:?}, with the state folder {state:?}. \
+         Run `trunkline undo` there, or with that node's own address as --url"
+    )]
+    Elsewhere {
+        /// The call's id.
+        call: String,
+        /// The name of that node's machine.
+        machine: String,
+        /// Its state folder.
+        state: String,
+    },
     /// These have changed since the call, so undoing it would lose later work.
     #[error("nothing was undone, because of later changes to {0:?}. Undo the later calls first")]
     ChangedSince(Vec<PathBuf>),
@@ -63,7 +78,9 @@ pub enum UndoError {
 impl From<UndoError> for RpcError {
     fn from(error: UndoError) -> Self {
         match error {
-            UndoError::Unknown(_) | UndoError::ChangedSince(_) => Self::invalid_params(error),
+            UndoError::Unknown(_) | UndoError::Elsewhere { .. } | UndoError::ChangedSince(_) => {
+                Self::invalid_params(error)
+            }
             _ => Self::internal(error),
         }
     }
@@ -82,12 +99,24 @@ pub struct Undo {
     state: Arc<Path>,
     opened: Arc<tokio::sync::OnceCell<Journal>>,
     turns: Arc<Turns>,
+    whereabouts: Option<Whereabouts>,
 }
 
 impl Undo {
     /// The records in `state`, which must exist. They are opened at their first use.
     pub fn new(state: &Path) -> Self {
-        Self { state: state.into(), opened: Arc::default(), turns: Arc::new(Turns::new(state)) }
+        Self {
+            state: state.into(),
+            opened: Arc::default(),
+            turns: Arc::new(Turns::new(state)),
+            whereabouts: None,
+        }
+    }
+
+    /// The records in a store's state folder. If the store is shared, it learns which node has each call.
+    pub async fn beside(store: &Store) -> trunkline_store::Result<Self> {
+        let whereabouts = if store.is_shared() { Some(Whereabouts::open(store).await?) } else { None };
+        Ok(Self { whereabouts, ..Self::new(store.folder()) })
     }
 
     /// The latest calls that changed something, newest first.
@@ -111,6 +140,7 @@ impl Undo {
         else {
             return Ok(None);
         };
+        self.claim(&plan.restore_id, &settings).await;
         let finish = journal.write(move |session| {
             // What was done before a failure is recorded all the same.
             let done = restore::apply(&plan, session.tx);
@@ -126,10 +156,21 @@ impl Undo {
     }
 
     async fn turn_for(&self, id: &str, settings: &UndoSettings) -> Result<turn::Turn> {
-        let id = id.to_owned();
+        let call = id.to_owned();
         let folders =
-            self.journal().await?.write(move |session| history::folders_of(session.tx, &id)).await?;
-        self.turns.take(&folders, settings).await
+            self.journal().await?.write(move |session| history::folders_of(session.tx, &call)).await;
+        if let (Err(UndoError::Unknown(_)), Some(whereabouts)) = (&folders, &self.whereabouts)
+            && let Some((machine, state)) = whereabouts.elsewhere(id).await?
+        {
+            return Err(UndoError::Elsewhere { call: id.into(), machine, state });
+        }
+        self.turns.take(&folders?, settings).await
+    }
+
+    async fn claim(&self, id: &str, settings: &UndoSettings) {
+        if let Some(whereabouts) = &self.whereabouts {
+            whereabouts.claim(id, settings.keep_days).await;
+        }
     }
 
     /// The database is apart from the main store: it is large, and its paths mean something only here.

@@ -149,15 +149,11 @@ impl Approvals {
         /// A spent ticket is remembered this long past its expiry, for clocks that disagree.
         const MARGIN_MS: i64 = 600_000;
         let ticket: Ticket = self.store.sealer().open(binding, &state.as_str().unwrap_or_default())?;
-        let (id, expires) = (ticket.id.clone(), ticket.expires);
-        let spend = self.store.transaction(move |tx| {
-            tx.execute("DELETE FROM spent_tickets WHERE expires < ?1", params![now_ms() - MARGIN_MS])?;
-            tx.execute(
-                "INSERT INTO spent_tickets VALUES (?1, ?2) ON CONFLICT DO NOTHING",
-                params![id, expires],
-            )
-        });
-        if spend.await? == 0 {
+        self.store
+            .execute("DELETE FROM spent_tickets WHERE expires < ?1", params![now_ms() - MARGIN_MS])
+            .await?;
+        let spend = "INSERT INTO spent_tickets VALUES (?1, ?2) ON CONFLICT DO NOTHING";
+        if self.store.execute(spend, params![&ticket.id, ticket.expires]).await? == 0 {
             return Err(RpcError::denied(
                 "this approval has been used: make the call again without requestState",
             ));

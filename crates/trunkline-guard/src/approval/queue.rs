@@ -1,19 +1,19 @@
 //! Calls that wait for `trunkline approve`. They wait in the store, so any process can answer.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 use trunkline_core::{Binding, CancellationToken, User, random_id};
 use trunkline_proto::{Json, RpcError};
-use trunkline_store::{Row, now_ms, params};
+use trunkline_store::{Error, Heard, Row, now_ms, params};
 
 use super::{Approvals, Ask, from_now, webhook};
 use crate::text::names_user;
 
-const POLL: Duration = Duration::from_millis(100);
+const TOPIC: &str = "approvals";
 /// A waiting call renews its row, so that one whose process has died is soon gone from the list.
 const ALIVE_SECONDS: u64 = 10;
-const POLLS_PER_RENEWAL: usize = 20;
+const RENEW_EVERY: Duration = Duration::from_secs(2);
 const MAX_LISTED: i64 = 1000;
 
 /// A call that waits for approval.
@@ -119,24 +119,34 @@ impl Approvals {
         insert.await
     }
 
+    /// A call goes on waiting while the store is away.
     async fn verdict(&self, id: &str) -> Result<Result<String, String>, RpcError> {
+        // Only on a shared store do other processes' notices reach us.
+        let poll = Duration::from_millis(if self.store.is_shared() { 1000 } else { 100 });
+        let (mut notices, mut renewed) = (self.store.hear(TOPIC), Instant::now());
         loop {
-            for _ in 0..POLLS_PER_RENEWAL {
-                tokio::time::sleep(POLL).await;
-                let rows = self
-                    .store
-                    .query("SELECT approved, decided_by FROM approvals WHERE id = ?1", params![id])
-                    .await?;
-                let Some(row) = rows.first() else {
-                    return Ok(Err("its place in the queue has lapsed".into()));
-                };
-                if let Some((approved, by)) = row.get::<Option<bool>>(0)?.zip(row.get::<Option<String>>(1)?) {
-                    return Ok(if approved { Ok(by) } else { Err(format!("{by} declined")) });
-                }
+            match self.look(id, &mut renewed).await {
+                Ok(Some(verdict)) => return Ok(verdict),
+                Ok(None) | Err(Error::Away(_)) => {}
+                Err(error) => return Err(error.into()),
             }
+            let news = async { while matches!(notices.next().await, Heard::Text(other) if *other != *id) {} };
+            let _ = tokio::time::timeout(poll, news).await;
+        }
+    }
+
+    async fn look(&self, id: &str, renewed: &mut Instant) -> Result<Option<Result<String, String>>, Error> {
+        if renewed.elapsed() > RENEW_EVERY {
             let renew = "UPDATE approvals SET alive_until = ?2 WHERE id = ?1";
             self.store.execute(renew, params![id, from_now(ALIVE_SECONDS)]).await?;
+            *renewed = Instant::now();
         }
+        let select = "SELECT approved, decided_by FROM approvals WHERE id = ?1";
+        let Some(row) = self.store.query(select, params![id]).await?.pop() else {
+            return Ok(Some(Err("its place in the queue has lapsed".into())));
+        };
+        let decision = row.get::<Option<bool>>(0)?.zip(row.get::<Option<String>>(1)?);
+        Ok(decision.map(|(approved, by)| if approved { Ok(by) } else { Err(format!("{by} declined")) }))
     }
 
     /// The waiting calls that `user` may see, oldest first.
@@ -167,7 +177,12 @@ impl Approvals {
         }
         let update = "UPDATE approvals SET approved = ?2, decided_by = ?3 WHERE id = ?1 AND approved IS NULL AND alive_until > ?4";
         let changed = self.store.execute(update, params![id, approved, &user.name, now_ms()]).await?;
-        if changed == 1 { Ok(call) } else { Err(gone()) }
+        if changed == 0 {
+            return Err(gone());
+        }
+        // A call that misses the notice polls.
+        let _ = self.store.announce(TOPIC, id).await;
+        Ok(call)
     }
 
     fn unseal(&self, row: &Row) -> Option<Waiting> {

@@ -1,6 +1,6 @@
 //! Reads calls back, each start joined with its outcome.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
@@ -64,18 +64,10 @@ impl AuditQuery {
             && self.outcome.is_none_or(|outcome| outcome == call.outcome)
             && (self.since.unwrap_or(i64::MIN)..self.until.unwrap_or(i64::MAX)).contains(&call.time)
     }
-
-    fn terms(&self) -> Vec<String> {
-        let outcome = self.outcome.filter(|outcome| *outcome != Outcome::Unknown).map(index::outcome_term);
-        let exact = |(kind, name): (&str, Option<&String>)| {
-            Some(index::term(kind, name.filter(|name| !name.contains('*'))?))
-        };
-        self.names().into_iter().filter_map(exact).chain(outcome).collect()
-    }
 }
 
 pub(crate) async fn query(store: &Store, query: &AuditQuery) -> Result<AuditPage> {
-    let newest = store.query("SELECT coalesce(max(id), 0) FROM audit", &[]).await?[0].get::<i64>(0)?;
+    let newest = super::head(store).await?;
     let head = query.head.unwrap_or(newest).min(newest);
     let mut reader = Reader {
         store,
@@ -109,8 +101,8 @@ struct Reader<'a> {
     store: &'a Store,
     query: &'a AuditQuery,
     head: i64,
-    /// What a batch must be indexed under.
-    terms: Vec<String>,
+    /// A batch must be indexed under some term of each list.
+    terms: Vec<Vec<String>>,
     /// The batches that are left to read.
     span: RangeInclusive<i64>,
 }
@@ -118,12 +110,19 @@ struct Reader<'a> {
 impl Reader<'_> {
     /// Uses the index. If that cannot be written, as on a full disk, every batch is read.
     async fn narrow(&mut self) -> Result<()> {
-        let (terms, AuditQuery { since, until, .. }) = (self.query.terms(), self.query);
-        let is_timed = since.is_some() || until.is_some();
-        if (terms.is_empty() && !is_timed) || index::catch_up(self.store, self.head).await.is_err() {
+        let AuditQuery { since, until, outcome, .. } = self.query;
+        let (names, is_timed) = (self.query.names(), since.is_some() || until.is_some());
+        let outcome = outcome.filter(|outcome| *outcome != Outcome::Unknown);
+        let is_narrow = is_timed || outcome.is_some() || names.iter().any(|(_, name)| name.is_some());
+        if !is_narrow || index::catch_up(self.store, self.head).await.is_err() {
             return Ok(());
         }
-        self.terms = terms;
+        self.terms.extend(outcome.map(|outcome| vec![index::outcome_term(outcome)]));
+        for (kind, pattern) in names {
+            if let Some(pattern) = pattern {
+                self.terms.extend(index::terms_for(self.store, kind, pattern).await?);
+            }
+        }
         if is_timed {
             let select = "SELECT coalesce(min(first), 1), coalesce(max(last), 0) FROM audit_minutes WHERE minute BETWEEN ?1 AND ?2";
             let minutes =
@@ -151,30 +150,50 @@ impl Reader<'_> {
 
     /// The wanted calls in the next few batches from either end of the span, each with its batch.
     async fn step(&mut self, is_backwards: bool) -> Result<Option<Vec<(i64, AuditEntry)>>> {
-        let (from, to) = self.span.clone().into_inner();
-        let order = if is_backwards { "DESC" } else { "ASC" };
-        let mut select = match self.terms.len() {
-            0 => "SELECT id AS batch FROM audit WHERE id BETWEEN ?1 AND ?2".to_owned(),
-            _ => "SELECT batch FROM audit_terms AS found WHERE batch BETWEEN ?1 AND ?2 AND term = ?3"
-                .to_owned(),
-        };
-        for place in 4..self.terms.len() + 3 {
-            select += &format!(
-                " AND EXISTS (SELECT 1 FROM audit_terms WHERE term = ?{place} AND batch = found.batch)"
-            );
+        let Some(ids) = self.advance(is_backwards).await? else { return Ok(None) };
+        if ids.is_empty() {
+            return Ok(Some(Vec::new()));
         }
-        let values: Vec<Value> =
-            [from.into(), to.into()].into_iter().chain(self.terms.iter().map(Into::into)).collect();
-        let rows =
-            self.store.query(&format!("{select} ORDER BY batch {order} LIMIT {STEP}"), &values).await?;
-        let mut ids = rows.iter().map(|row| row.get(0)).collect::<Result<Vec<i64>>>()?;
-        let Some(&reached) = ids.last() else { return Ok(None) };
-        self.span = if is_backwards { from..=reached - 1 } else { reached + 1..=to };
-        ids.sort_unstable();
         let mut calls =
             if self.query.follow { self.ended_in(&ids).await? } else { self.started_in(&ids).await? };
         calls.retain(|(_, call)| self.query.wants(call));
         Ok(Some(calls))
+    }
+
+    /// Takes some batches off one end of the span, and gives those that have all the terms. The rarest
+    /// list of terms sets the pace.
+    async fn advance(&mut self, is_backwards: bool) -> Result<Option<Vec<i64>>> {
+        let (from, to) = self.span.clone().into_inner();
+        let order = format!("ORDER BY 1 {} LIMIT {STEP}", if is_backwards { "DESC" } else { "ASC" });
+        let find = async |select: String, terms: &[String]| {
+            let values: Vec<Value> =
+                [from.into(), to.into()].into_iter().chain(terms.iter().map(Into::into)).collect();
+            let rows = self.store.query(&format!("{select} {order}"), &values).await?;
+            rows.iter().map(|row| row.get(0)).collect::<Result<BTreeSet<i64>>>()
+        };
+        let mut lists = Vec::new();
+        if self.terms.is_empty() {
+            lists.push(find("SELECT id FROM audit WHERE id BETWEEN ?1 AND ?2".into(), &[]).await?);
+        }
+        for terms in &self.terms {
+            let under = |place| {
+                let select = format!(
+                    "SELECT batch FROM audit_terms WHERE term = ?{place} AND batch BETWEEN ?1 AND ?2"
+                );
+                format!("SELECT batch FROM ({select} {order}) AS found")
+            };
+            if terms.is_empty() {
+                return Ok(None);
+            }
+            lists.push(
+                find((3..terms.len() + 3).map(under).collect::<Vec<_>>().join(" UNION "), terms).await?,
+            );
+        }
+        let bounds = lists.iter().map(|ids| Some((*ids.first()?, *ids.last()?)));
+        let overlap = bounds.reduce(|one, other| one.zip(other).map(|(a, b)| (a.0.max(b.0), a.1.min(b.1))));
+        let Some((low, high)) = overlap.flatten() else { return Ok(None) };
+        self.span = if is_backwards { from..=high.min(low - 1) } else { low.max(high + 1)..=to };
+        Ok(Some(lists[0].iter().copied().filter(|id| lists.iter().all(|ids| ids.contains(id))).collect()))
     }
 
     async fn started_in(&self, ids: &[i64]) -> Result<Vec<(i64, AuditEntry)>> {
@@ -212,8 +231,9 @@ impl Reader<'_> {
 }
 
 fn list(ids: impl IntoIterator<Item = i64>) -> String {
-    let ids: std::collections::BTreeSet<_> = ids.into_iter().collect();
-    ids.iter().map(i64::to_string).collect::<Vec<_>>().join(",")
+    let ids: BTreeSet<_> = ids.into_iter().collect();
+    // PostgreSQL takes no empty list.
+    ids.iter().fold("NULL".into(), |list, id| format!("{list},{id}"))
 }
 
 fn starts<'a>(batches: impl Iterator<Item = &'a (i64, String)>) -> impl Iterator<Item = (i64, AuditEntry)> {

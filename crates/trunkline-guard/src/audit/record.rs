@@ -3,14 +3,19 @@
 //! ```text
 //! ["start", id, time, user, key, client, kind, server, name, rule, approver, argument bytes, arguments]
 //! ["end", id, the start's batch or 0 for this one, outcome, microseconds, detail]
-//! ["prune", last batch deleted, its hash]
+//! ["prune", last batch deleted, a hash of it and all before]
+//! ["link", writer, that writer's batch before this one, its hash]
 //! ```
+
+use std::collections::BTreeSet;
 
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use trunkline_proto::types::ResultType;
 use trunkline_proto::{Fault, Json, Reply};
 
+use super::chain::Mark;
 use crate::mask::Masker;
 use crate::text::clip;
 
@@ -191,13 +196,67 @@ pub(super) struct Ended {
     detail: Option<String>,
 }
 
+/// The first record of a batch in a writer's own chain.
+pub(super) struct Link {
+    pub writer: i64,
+    pub previous: Mark,
+}
+
+const START: &str = "[\"start\"";
+const END: &str = "[\"end\"";
+
+fn texts<'a>(records: &'a str, head: &'a str) -> impl Iterator<Item = &'a str> {
+    records.split('\n').filter(move |line| line.starts_with(head))
+}
+
 fn lines<'a>(records: &'a str, head: &'a str) -> impl Iterator<Item = Json> {
-    records.split('\n').filter(move |line| line.starts_with(head)).filter_map(|line| Json::parse(line).ok())
+    texts(records, head).filter_map(|line| Json::parse(line).ok())
+}
+
+/// The JSON texts of a record's first fields. The rest, which may be long, is not looked at.
+fn leading<const N: usize>(mut line: &str) -> Option<[&str; N]> {
+    let mut fields = [""; N];
+    for field in &mut fields {
+        line = line.get(1..)?;
+        let mut reader = serde_json::Deserializer::from_str(line);
+        *field = <&RawValue>::deserialize(&mut reader).ok()?.get();
+        line = line.get(field.len()..)?;
+    }
+    Some(fields)
+}
+
+pub(super) fn count_starts(records: &str) -> u64 {
+    texts(records, START).count() as u64
+}
+
+/// The time of each call that starts in a batch, and its user, server and name as JSON.
+pub(super) fn names(records: &str) -> impl Iterator<Item = (i64, [&str; 3])> {
+    texts(records, START).filter_map(|line| {
+        let [_, _, time, user, _, _, _, server, name] = leading(line)?;
+        Some((time.parse().ok()?, [user, server, name]))
+    })
+}
+
+/// Each outcome in a batch as JSON, with the batch in which its call started.
+pub(super) fn outcomes(batch: i64, records: &str) -> impl Iterator<Item = (i64, &str)> {
+    texts(records, END).filter_map(move |line| {
+        let [_, _, started, outcome] = leading(line)?;
+        Some((if started == "0" { batch } else { started.parse().ok()? }, outcome))
+    })
+}
+
+/// The ids of the calls that start in a batch, and do not end there.
+pub(super) fn unended(records: &str) -> Vec<u64> {
+    let ids = |head| {
+        let id = |line| u64::from_str_radix(leading::<2>(line)?[1].trim_matches('"'), 16).ok();
+        texts(records, head).filter_map(id).collect::<BTreeSet<_>>()
+    };
+    ids(START).difference(&ids(END)).copied().collect()
 }
 
 /// The calls that start in a batch, without their outcomes. A damaged line is left to `verify`.
 pub(super) fn starts(records: &str) -> impl Iterator<Item = AuditEntry> {
-    lines(records, "[\"start\"").filter_map(|line| {
+    lines(records, START).filter_map(|line| {
         let (
             IgnoredAny,
             id,
@@ -235,20 +294,32 @@ pub(super) fn starts(records: &str) -> impl Iterator<Item = AuditEntry> {
 }
 
 pub(super) fn ends(batch: i64, records: &str) -> impl Iterator<Item = Ended> {
-    lines(records, "[\"end\"").filter_map(move |line| {
+    lines(records, END).filter_map(move |line| {
         let (IgnoredAny, id, started, outcome, micros, detail) = line.decode().ok()?;
         Some(Ended { id, started: if started == 0 { batch } else { started }, outcome, micros, detail })
     })
 }
 
-pub(super) fn prune_record(through: i64, hash: &str) -> String {
-    format!("[\"prune\",{through},\"{hash}\"]\n")
+pub(super) fn prune_record(Mark { id, hash }: &Mark) -> String {
+    format!("[\"prune\",{id},\"{hash}\"]\n")
 }
 
-/// The last batch that a prune in this batch deleted, and its hash.
-pub(super) fn pruned(records: &str) -> Option<(i64, String)> {
-    let (IgnoredAny, through, hash) = lines(records, "[\"prune\"").next()?.decode().ok()?;
-    Some((through, hash))
+/// Where each prune that is recorded in this batch ended.
+pub(super) fn pruned(records: &str) -> impl Iterator<Item = Mark> {
+    lines(records, "[\"prune\"")
+        .filter_map(|line| line.decode().ok())
+        .map(|(IgnoredAny, id, hash)| Mark { id, hash })
+}
+
+pub(super) fn link(records: &str) -> Option<Link> {
+    let (IgnoredAny, writer, id, hash) = lines(records.lines().next()?, "[\"link\"").next()?.decode().ok()?;
+    Some(Link { writer, previous: Mark { id, hash } })
+}
+
+impl Link {
+    pub fn to_record(&self) -> String {
+        format!("[\"link\",{},{},\"{}\"]\n", self.writer, self.previous.id, self.previous.hash)
+    }
 }
 
 impl AuditEntry {

@@ -18,6 +18,7 @@ use crate::text::names_user;
 
 /// Callers choose resource URIs, so the cache is emptied when it reaches this size.
 const MAX_CACHED_TARGETS: usize = 20_000;
+const MAX_CACHED_USERS: usize = 10_000;
 const MAX_CACHED_NAME_BYTES: usize = 256;
 
 /// A config's rules, ready to decide.
@@ -25,10 +26,15 @@ pub struct Rules {
     rules: Vec<CompiledRule>,
     /// By the target's name.
     cache: RwLock<HashMap<String, Selection>>,
+    /// By the user's name.
+    concerned: RwLock<HashMap<String, Concern>>,
 }
 
 /// A target, and the indexes of the rules that can apply to it.
 type Selection = (Target, Arc<[usize]>);
+
+/// A user's groups, and for each rule whether its `who` then takes that user in.
+type Concern = (Vec<String>, Arc<[bool]>);
 
 /// One rule.
 pub struct CompiledRule {
@@ -69,7 +75,11 @@ impl Rules {
     /// Checks the rules and compiles their conditions.
     pub fn new(rules: &[Rule]) -> Result<Self, GuardError> {
         let rules = rules.iter().enumerate().map(|(index, rule)| CompiledRule::new(index, rule));
-        Ok(Self { rules: rules.collect::<Result<_, _>>()?, cache: RwLock::default() })
+        Ok(Self {
+            rules: rules.collect::<Result<_, _>>()?,
+            cache: RwLock::default(),
+            concerned: RwLock::default(),
+        })
     }
 
     /// Which rule decides this call, and how.
@@ -109,9 +119,28 @@ impl Rules {
 
     fn candidates(&self, user: &User, target: &Target) -> impl Iterator<Item = &CompiledRule> {
         let indexes = (!self.rules.is_empty()).then(|| self.selecting(target));
-        let mut next = 0..;
-        let rules = std::iter::from_fn(move || Some(&self.rules[*indexes.as_ref()?.get(next.next()?)?]));
-        rules.filter(|rule| rule.concerns(user))
+        let (mut next, mut concerned) = (0.., None);
+        let indexes = std::iter::from_fn(move || indexes.as_ref()?.get(next.next()?).copied());
+        let concerns = move |index: &usize| {
+            self.rules[*index].settings.who.is_none()
+                || concerned.get_or_insert_with(|| self.concerning(user))[*index]
+        };
+        indexes.filter(concerns).map(|index| &self.rules[index])
+    }
+
+    fn concerning(&self, user: &User) -> Arc<[bool]> {
+        if let Some((_, known)) =
+            self.concerned.read().get(&user.name).filter(|(groups, _)| *groups == user.groups)
+        {
+            return known.clone();
+        }
+        let found: Arc<[bool]> = self.rules.iter().map(|rule| rule.concerns(user)).collect();
+        let mut concerned = self.concerned.write();
+        if concerned.len() >= MAX_CACHED_USERS {
+            concerned.clear();
+        }
+        concerned.insert(user.name.clone(), (user.groups.clone(), found.clone()));
+        found
     }
 
     fn selecting(&self, target: &Target) -> Arc<[usize]> {

@@ -1,23 +1,15 @@
-//! Rate and concurrency limits. The counts outlive a reload of the config.
+//! Counts in this process's memory.
 
 use std::collections::HashMap;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use parking_lot::Mutex;
-use trunkline_config::settings::RateSettings;
-use trunkline_proto::{Object, RpcError};
+use trunkline_proto::RpcError;
+
+use super::{Rate, Room, Scope};
 
 /// Counts that have run down are dropped when the table has grown to this, or to twice what stayed.
 const FIRST_SWEEP: usize = 1024;
-
-/// Whose calls one limit counts.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Scope {
-    pub user: Option<String>,
-    pub server: Option<String>,
-}
-
-pub type Limit<'a> = (Scope, &'a RateSettings);
 
 struct Count {
     /// When the calls so far are paid for, at the allowed rate.
@@ -34,25 +26,9 @@ struct Counts {
     sweep_at: usize,
 }
 
-/// A call's place among those in progress.
 pub struct Slot<'a> {
     throttle: &'a Throttle,
-    limits: &'a [Limit<'a>],
-}
-
-pub fn is_set(settings: &RateSettings) -> bool {
-    settings.calls_per_minute.is_some() || settings.concurrent.is_some()
-}
-
-impl Scope {
-    fn refusal(&self, key: &str, limit: u32, advice: &str) -> RpcError {
-        let setting = match (&self.server, &self.user) {
-            (None, _) => "perUser".into(),
-            (Some(server), Some(_)) => format!("servers.{server}.perUser"),
-            (Some(server), None) => format!("servers.{server}.rate"),
-        };
-        RpcError::busy(format_args!("rate limit reached: `{setting}.{key}` is {limit}. Try again {advice}"))
-    }
+    rooms: Vec<Room<'a>>,
 }
 
 impl Counts {
@@ -69,54 +45,38 @@ impl Counts {
 }
 
 impl Throttle {
-    /// Counts a call against every rate, or against none: a user who is refused uses up nothing of the server's.
-    pub fn spend(&self, limits: &[Limit], now: Instant) -> Result<(), RpcError> {
-        let rates = limits.iter().filter_map(|(scope, settings)| {
-            let rate = settings.calls_per_minute?;
-            Some((
-                scope,
-                rate.get(),
-                Duration::from_secs(60) / rate.get(),
-                settings.burst.unwrap_or(rate).get(),
-            ))
-        });
+    pub(super) fn spend(&self, rates: &[Rate], now: Instant) -> Result<(), RpcError> {
         let mut counts = self.0.lock();
         counts.sweep(now);
-        for (scope, rate, interval, burst) in rates.clone() {
-            let owed = counts.of(scope, now).paid_at.saturating_duration_since(now);
-            if let Some(wait) = owed.checked_sub(interval * (burst - 1)).filter(|wait| !wait.is_zero()) {
-                let refusal =
-                    scope.refusal("callsPerMinute", rate, &format!("in {:.0} s", wait.as_secs_f64().ceil()));
-                return Err(
-                    refusal.with_data(Object::new().with("retryAfterMs", wait.as_millis() as u64 + 1))
-                );
+        for rate in rates {
+            let owed = counts.of(rate.scope, now).paid_at.saturating_duration_since(now);
+            if owed > rate.credit {
+                return Err(rate.refusal(owed - rate.credit));
             }
         }
-        for (scope, _, interval, _) in rates {
-            let count = counts.of(scope, now);
-            count.paid_at = count.paid_at.max(now) + interval;
+        for rate in rates {
+            let count = counts.of(rate.scope, now);
+            count.paid_at = count.paid_at.max(now) + rate.interval;
         }
         Ok(())
     }
 
-    pub fn enter<'a>(&'a self, limits: &'a [Limit], now: Instant) -> Result<Slot<'a>, RpcError> {
+    pub(super) fn enter<'a>(&'a self, rooms: Vec<Room<'a>>, now: Instant) -> Result<Slot<'a>, RpcError> {
         let mut counts = self.0.lock();
-        for (scope, settings) in limits {
-            if let Some(most) = settings.concurrent.filter(|most| counts.of(scope, now).running >= most.get())
-            {
-                return Err(scope.refusal("concurrent", most.get(), "when a call has ended"));
-            }
+        counts.sweep(now);
+        if let Some(full) = rooms.iter().find(|room| counts.of(room.scope, now).running >= room.most) {
+            return Err(full.refusal());
         }
-        limits.iter().for_each(|(scope, _)| counts.of(scope, now).running += 1);
-        Ok(Slot { throttle: self, limits })
+        rooms.iter().for_each(|room| counts.of(room.scope, now).running += 1);
+        Ok(Slot { throttle: self, rooms })
     }
 }
 
 impl Drop for Slot<'_> {
     fn drop(&mut self) {
         let mut counts = self.throttle.0.lock();
-        for (scope, _) in self.limits {
-            if let Some(count) = counts.by_scope.get_mut(scope) {
+        for room in &self.rooms {
+            if let Some(count) = counts.by_scope.get_mut(room.scope) {
                 count.running -= 1;
             }
         }
@@ -126,6 +86,9 @@ impl Drop for Slot<'_> {
 #[cfg(test)]
 mod tests {
     use std::num::NonZeroU32;
+    use std::time::Duration;
+
+    use trunkline_config::settings::RateSettings;
 
     use super::*;
 
@@ -138,9 +101,9 @@ mod tests {
         };
         let (throttle, start) = (Throttle::default(), Instant::now());
         let limits = [(Scope { user: Some("ada".into()), server: None }, &settings)];
-        let passed = |ms| {
-            (0..9).filter(|_| throttle.spend(&limits, start + Duration::from_millis(ms)).is_ok()).count()
-        };
+        let rates = crate::throttle::rates(&limits);
+        let passed =
+            |ms| (0..9).filter(|_| throttle.spend(&rates, start + Duration::from_millis(ms)).is_ok()).count();
         assert_eq!([0, 999, 1000, 3500, 60_000].map(passed), [3, 0, 1, 2, 3]);
     }
 }

@@ -4,15 +4,26 @@ use serde_json::{Value, json};
 use trunkline_core::Context;
 use trunkline_guard::{Waiting, method};
 use trunkline_proto::{Capabilities, Json, Object, Reply};
+use trunkline_testkit::{Place, on_both_stores};
 
 use crate::{Rig, assert_refused, caller, eventually, request, tool};
 
+on_both_stores!(
+    an_approval_covers_one_call_once,
+    a_late_or_negative_answer_runs_nothing,
+    an_approval_lasts_through_the_servers_own_questions,
+    a_client_without_forms_waits_for_an_administrator,
+    named_approvers_are_asked_in_the_callers_place,
+    a_call_that_was_given_up_or_blocked_never_runs,
+    the_webhook_announces_a_call_without_its_arguments,
+);
+
 const ARGUMENTS: &str = r#"{"n":9007199254740993,"path":"a"}"#;
 
-async fn asking(approval: Value) -> Rig {
+async fn asking(place: Place, approval: Value) -> Rig {
     let rules =
         json!([{ "tools": "a__pay", "approvers": "group:bob-team", "action": "ask" }, { "action": "ask" }]);
-    Rig::new(json!({ "rules": rules, "approval": approval })).await
+    Rig::on(place, json!({ "rules": rules, "approval": approval })).await
 }
 
 fn with_forms(user: &str) -> Context {
@@ -38,7 +49,7 @@ impl Rig {
         self.admin::<Object>(method::WAITING, json!({})).await.get("waiting").unwrap().decode().unwrap()
     }
 
-    async fn first_waiting(&self) -> Waiting {
+    pub async fn first_waiting(&self) -> Waiting {
         eventually(async || self.waiting().await.pop()).await
     }
 }
@@ -47,9 +58,8 @@ fn yes() -> Value {
     json!({ "action": "accept", "content": { "approve": true } })
 }
 
-#[tokio::test]
-async fn an_approval_covers_one_call_once() {
-    let rig = asking(json!({})).await;
+async fn an_approval_covers_one_call_once(place: Place) {
+    let rig = asking(place, json!({})).await;
     let asked = rig.first_round(ARGUMENTS).await;
     let question =
         asked.get("inputRequests").unwrap().at(&["trunkline.approval", "params", "message"]).unwrap();
@@ -59,19 +69,18 @@ async fn an_approval_covers_one_call_once() {
     assert_refused(rig.retry("eve", ARGUMENTS, &asked, yes()).await, "foreign");
     assert_eq!(rig.reached(), 0);
     rig.retry("ada", ARGUMENTS, &asked, yes()).await.unwrap();
-    let other_node = Rig::on(rig.state.clone(), json!({ "rules": [{ "action": "ask" }] })).await;
+    let other_node = rig.another(json!({ "rules": [{ "action": "ask" }] })).await;
     assert_refused(other_node.retry("ada", ARGUMENTS, &asked, yes()).await, "has been used");
     assert_eq!(*rig.callee.0.lock(), [request("a__b", ARGUMENTS).params]);
     assert_eq!(rig.log(json!({ "outcome": "ok" })).await[0].approved_by.as_deref(), Some("ada"));
 }
 
-#[tokio::test]
-async fn a_late_or_negative_answer_runs_nothing() {
-    let rig = asking(json!({ "timeoutSeconds": 0 })).await;
+async fn a_late_or_negative_answer_runs_nothing(place: Place) {
+    let rig = asking(place.anew(), json!({ "timeoutSeconds": 0 })).await;
     assert_refused(rig.retry("ada", "{}", &rig.first_round("{}").await, yes()).await, "expired");
     assert_refused(rig.call("ada", "a__b", "{}").await, "nobody ran `trunkline approve`");
 
-    let rig = asking(json!({})).await;
+    let rig = asking(place, json!({})).await;
     for answer in [
         json!({ "action": "decline", "content": { "approve": true } }),
         json!({ "action": "accept", "content": { "approve": false } }),
@@ -83,19 +92,17 @@ async fn a_late_or_negative_answer_runs_nothing() {
     assert_eq!(rig.reached(), 0);
 }
 
-#[tokio::test]
-async fn an_approval_lasts_through_the_servers_own_questions() {
-    let (rig, arguments) = (asking(json!({})).await, r#"{"ask":true}"#);
+async fn an_approval_lasts_through_the_servers_own_questions(place: Place) {
+    let (rig, arguments) = (asking(place, json!({})).await, r#"{"ask":true}"#);
     let second = rig.retry("ada", arguments, &rig.first_round(arguments).await, yes()).await.unwrap();
     assert!(!rig.retry("ada", arguments, &second, json!({})).await.unwrap().has("requestState"));
     assert_eq!(rig.callee.0.lock()[1].get_str("requestState").unwrap(), "callee's");
     assert_refused(rig.retry("ada", arguments, &second, json!({})).await, "has been used");
 }
 
-#[tokio::test]
-async fn a_client_without_forms_waits_for_an_administrator() {
-    let rig = asking(json!({ "maxWaiting": 1 })).await;
-    let elsewhere = Rig::on(rig.state.clone(), json!({})).await;
+async fn a_client_without_forms_waits_for_an_administrator(place: Place) {
+    let rig = asking(place, json!({ "maxWaiting": 1 })).await;
+    let elsewhere = rig.another(json!({})).await;
     for (verdict, reached) in [(method::DECLINE, 0), (method::APPROVE, 1)] {
         let call = rig.spawn(caller("ada"), "a__b", ARGUMENTS);
         let waiting = elsewhere.first_waiting().await;
@@ -112,9 +119,8 @@ async fn a_client_without_forms_waits_for_an_administrator() {
     }
 }
 
-#[tokio::test]
-async fn named_approvers_are_asked_in_the_callers_place() {
-    let rig = asking(json!({})).await;
+async fn named_approvers_are_asked_in_the_callers_place(place: Place) {
+    let rig = asking(place, json!({})).await;
     let own = rig.spawn(with_forms("bob"), "a__pay", "{}");
     let id = json!({ "id": rig.first_waiting().await.id });
     assert_refused(rig.admin_as(caller("bob"), method::APPROVE, id.clone()).await, "other than its caller");
@@ -128,9 +134,8 @@ async fn named_approvers_are_asked_in_the_callers_place() {
     call.await.unwrap().unwrap();
 }
 
-#[tokio::test]
-async fn a_call_that_was_given_up_or_blocked_never_runs() {
-    let (rig, cx) = (asking(json!({})).await, caller("ada"));
+async fn a_call_that_was_given_up_or_blocked_never_runs(place: Place) {
+    let (rig, cx) = (asking(place, json!({})).await, caller("ada"));
     let call = rig.spawn(cx.clone(), "a__b", "{}");
     let id = json!({ "id": rig.first_waiting().await.id });
     cx.cancel.cancel();
@@ -145,10 +150,10 @@ async fn a_call_that_was_given_up_or_blocked_never_runs() {
     assert_eq!((rig.reached(), rig.waiting().await.len()), (0, 0));
 }
 
-#[tokio::test]
-async fn the_webhook_announces_a_call_without_its_arguments() {
+async fn the_webhook_announces_a_call_without_its_arguments(place: Place) {
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-    let rig = asking(json!({ "webhook": format!("http://{}/hook", listener.local_addr().unwrap()) })).await;
+    let rig =
+        asking(place, json!({ "webhook": format!("http://{}/hook", listener.local_addr().unwrap()) })).await;
     let _call = rig.spawn(caller("ada"), "a__b", r#"{"note":"private"}"#);
     let posted = tokio::task::spawn_blocking(move || {
         let (mut stream, mut posted, mut chunk) = (listener.accept().unwrap().0, String::new(), [0; 4096]);

@@ -2,17 +2,28 @@ use serde_json::{Value, json};
 use trunkline_guard::{AuditPage, Outcome, Verification, method};
 use trunkline_proto::Object;
 use trunkline_store::now_ms;
+use trunkline_testkit::{Place, on_both_stores};
 
 use crate::{Rig, assert_refused, caller, eventually};
 
+on_both_stores!(
+    arguments_are_exact_masked_and_bounded,
+    the_start_is_committed_first_and_a_late_outcome_joins_it,
+    any_text_is_recorded_and_found,
+    filters_agree_with_the_calls_made,
+    two_writers_lose_nothing_and_pages_fit_together,
+    a_pruned_chain_still_verifies,
+    calls_are_refused_while_the_log_cannot_be_written_and_outcomes_wait,
+);
+
 impl Rig {
-    async fn faults(&self) -> Vec<String> {
+    pub async fn faults(&self) -> Vec<String> {
         self.admin::<Verification>(method::VERIFY, json!({})).await.faults
     }
 
     /// Five calls, in batches 1 to 5 at least.
-    async fn busy() -> Self {
-        let rig = Self::new(json!({})).await;
+    async fn busy(place: Place) -> Self {
+        let rig = Self::on(place, json!({})).await;
         for _ in 0..5 {
             rig.call("ada", "a__x", r#"{"path":"a"}"#).await.unwrap();
         }
@@ -29,9 +40,8 @@ impl Rig {
     }
 }
 
-#[tokio::test]
-async fn arguments_are_exact_masked_and_bounded() {
-    let rig = Rig::new(json!({ "untrusted": { "secrets": ["hunter2"] } })).await;
+async fn arguments_are_exact_masked_and_bounded(place: Place) {
+    let rig = Rig::on(place, json!({ "untrusted": { "secrets": ["hunter2"] } })).await;
     rig.call("ada", "a__x", r#"{"n":9007199254740993,"apiKey":"k","note":"is hunter2"}"#).await.unwrap();
     rig.call("ada", "a__x", &format!(r#"{{"text":"{}"}}"#, "é".repeat(100_000))).await.unwrap();
     let log = rig.log(json!({})).await;
@@ -39,12 +49,11 @@ async fn arguments_are_exact_masked_and_bounded() {
     assert_eq!((log[1].arguments.as_str().unwrap().len(), log[1].argument_bytes), (4095, 200_011));
 }
 
-#[tokio::test]
-async fn the_start_is_committed_first_and_a_late_outcome_joins_it() {
-    let (rig, cx) = (Rig::new(json!({})).await, caller("ada"));
+async fn the_start_is_committed_first_and_a_late_outcome_joins_it(place: Place) {
+    let (rig, cx) = (Rig::on(place, json!({})).await, caller("ada"));
     let running = rig.spawn(cx.clone(), "a__slow", r#"{"hang":true}"#);
     eventually(async || (rig.reached() == 1).then_some(())).await;
-    let elsewhere = Rig::on(rig.state.clone(), json!({})).await;
+    let elsewhere = rig.another(json!({})).await;
     assert_eq!(elsewhere.summary().await, json!([["unknown", null]]));
     for _ in 0..30 {
         rig.call("bob", "a__x", "{}").await.unwrap();
@@ -58,9 +67,26 @@ async fn the_start_is_committed_first_and_a_late_outcome_joins_it() {
     assert_eq!(elsewhere.log(json!({ "outcome": "cancelled" })).await[0].id, ended.id);
 }
 
-#[tokio::test]
-async fn filters_agree_with_the_calls_made() {
-    let rig = Rig::new(json!({})).await;
+async fn any_text_is_recorded_and_found(place: Place) {
+    let rig = Rig::on(place, json!({})).await;
+    let long: String = (0..200).map(|_| trunkline_core::random_id()).collect();
+    let users = ["a\0b", "\u{ffff}0", "'?1\u{10ffff}\u{202e}\"", &long];
+    let arguments = "{\"\\u0000\":\"\\ud800 \u{ffff}\"}";
+    for user in users {
+        rig.call(user, "a__\0", arguments).await.unwrap();
+    }
+    for (pattern, user) in [users[0], users[1], users[2], &format!("{}*", &long[..40])].iter().zip(users) {
+        let found = rig.log(json!({ "user": pattern, "tool": "a__\0" })).await;
+        assert_eq!(
+            found.iter().map(|call| (&*call.user, call.arguments.text())).collect::<Vec<_>>(),
+            [(user, arguments)]
+        );
+    }
+    assert_eq!(rig.faults().await, [""; 0]);
+}
+
+async fn filters_agree_with_the_calls_made(place: Place) {
+    let rig = Rig::on(place, json!({})).await;
     for n in 0..120 {
         let arguments = json!({ "n": n, "reply": { "isError": n % 5 == 0 } }).to_string();
         rig.call(["ada", "bob"][n % 2], ["a__x", "a__y", "b__x"][n % 3], &arguments).await.unwrap();
@@ -74,6 +100,11 @@ async fn filters_agree_with_the_calls_made() {
     );
     assert_eq!(rig.numbers(json!({ "tool": "*x", "server": "a", "last": 3 })).await, [111, 114, 117]);
     assert_eq!(rig.numbers(json!({ "last": 100 })).await, (20..120).collect::<Vec<_>>());
+    assert_eq!(rig.numbers(json!({ "user": "eve*" })).await, [0; 0]);
+    assert_eq!(
+        rig.numbers(json!({ "user": "ada", "outcome": "error", "last": 11 })).await,
+        (1..12).map(|n| n * 10).collect::<Vec<_>>()
+    );
     assert_eq!(rig.numbers(json!({ "last": 0 })).await, [0; 0]);
     let all = rig.log(json!({})).await;
     let (since, until) = (all[30].time, all[90].time);
@@ -81,10 +112,9 @@ async fn filters_agree_with_the_calls_made() {
     assert_eq!(rig.log(json!({ "since": since, "until": until })).await.len(), within);
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn two_writers_lose_nothing_and_pages_fit_together() {
-    let one = Rig::new(json!({})).await;
-    let rigs = [Rig::on(one.state.clone(), json!({})).await, one.clone()];
+async fn two_writers_lose_nothing_and_pages_fit_together(place: Place) {
+    let one = Rig::on(place, json!({})).await;
+    let rigs = [one.another(json!({})).await, one.clone()];
     let callers = rigs.iter().cycle().take(40).cloned().map(|rig| {
         tokio::spawn(async move {
             for _ in 0..100 {
@@ -107,6 +137,7 @@ async fn two_writers_lose_nothing_and_pages_fit_together() {
 
 #[tokio::test]
 async fn verify_finds_an_edit_or_a_gap() {
+    let place = Place::sqlite();
     for (tampering, fault) in [
         (
             "UPDATE audit SET records = replace(records, 'ada', 'bob') WHERE id = 3",
@@ -116,7 +147,7 @@ async fn verify_finds_an_edit_or_a_gap() {
         ("DELETE FROM audit WHERE id = 3", "batches 3 to 3 are missing"),
         ("DELETE FROM audit WHERE id < 3", "batches 1 to 2 are missing"),
     ] {
-        let rig = Rig::busy().await;
+        let rig = Rig::busy(place.anew()).await;
         rig.store.execute(tampering, &[]).await.unwrap();
         assert_eq!(rig.faults().await, [fault]);
     }
@@ -124,7 +155,8 @@ async fn verify_finds_an_edit_or_a_gap() {
 
 #[tokio::test]
 async fn only_a_head_kept_elsewhere_shows_that_the_end_was_cut_off() {
-    let rig = Rig::busy().await;
+    let place = Place::sqlite();
+    let rig = Rig::busy(place).await;
     let head = json!({ "head": rig.admin::<Verification>(method::VERIFY, json!({})).await.head });
     rig.call("ada", "a__x", "{}").await.unwrap();
     assert!(rig.admin::<Verification>(method::VERIFY, head.clone()).await.faults.is_empty());
@@ -132,9 +164,8 @@ async fn only_a_head_kept_elsewhere_shows_that_the_end_was_cut_off() {
     assert_eq!(rig.admin::<Verification>(method::VERIFY, head).await.faults.len(), 1);
 }
 
-#[tokio::test]
-async fn a_pruned_chain_still_verifies() {
-    let rig = Rig::busy().await;
+async fn a_pruned_chain_still_verifies(place: Place) {
+    let rig = Rig::busy(place).await;
     tokio::time::sleep(std::time::Duration::from_millis(2)).await;
     let before = now_ms();
     rig.call("bob", "a__x", "{}").await.unwrap();
@@ -145,19 +176,17 @@ async fn a_pruned_chain_still_verifies() {
     assert_eq!(rig.faults().await.len(), 1);
 }
 
-#[tokio::test]
-async fn calls_are_refused_while_the_log_cannot_be_written_and_outcomes_wait() {
-    let (rig, cx) = (Rig::new(json!({})).await, caller("ada"));
+async fn calls_are_refused_while_the_log_cannot_be_written_and_outcomes_wait(place: Place) {
+    let (rig, cx) = (Rig::on(place, json!({})).await, caller("ada"));
     let running = rig.spawn(cx.clone(), "a__x", r#"{"hang":true}"#);
     eventually(async || (rig.reached() == 1).then_some(())).await;
-    let full = "CREATE TRIGGER no_room BEFORE INSERT ON audit BEGIN SELECT raise(FAIL, 'no room'); END";
-    rig.store.execute(full, &[]).await.unwrap();
+    rig.store.execute("ALTER TABLE audit RENAME TO audit_away", &[]).await.unwrap();
     cx.cancel.cancel();
     running.await.unwrap().unwrap_err();
     assert_refused(rig.call("ada", "a__x", "{}").await, "cannot be recorded in the audit log");
     assert_eq!(rig.reached(), 1);
 
-    rig.store.execute("DROP TRIGGER no_room", &[]).await.unwrap();
+    rig.store.execute("ALTER TABLE audit_away RENAME TO audit", &[]).await.unwrap();
     assert_eq!(rig.call("ada", "a__x", "{}").await, Ok(Object::new()));
     assert_eq!(
         (rig.summary().await, rig.faults().await),

@@ -1,11 +1,14 @@
-//! `taskset -c 0 cargo test --release -p trunkline-guard -- --ignored --nocapture`
+//! `taskset -c 0 cargo test --release -p trunkline-guard -- --ignored --nocapture --test-threads 1`
 #![cfg(target_os = "linux")]
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use serde_json::{Value, json};
 use trunkline_core::{BoxFuture, CancellationToken, Context, Next, Service};
 use trunkline_proto::{Json, Object, Reply, Request};
+use trunkline_store::{Transaction, now_ms, params};
+use trunkline_testkit::Place;
 
 use crate::{Rig, caller, request, tool};
 
@@ -68,6 +71,13 @@ async fn the_cost_of_each_guard() {
         ),
         ("100 rules on other users", Some(rules(|n| json!({ "who": format!("user{n}"), "action": "deny" })))),
         (
+            "1 condition on this tool",
+            Some(rules(|n| match n {
+                0 => json!({ "when": "!args.message.startsWith('/etc')", "action": "allow" }),
+                _ => json!({ "tools": "other", "action": "deny" }),
+            })),
+        ),
+        (
             "100 conditions on this tool",
             Some(rules(|n| json!({ "when": format!("args.message == '{n}'"), "action": "deny" }))),
         ),
@@ -81,5 +91,88 @@ async fn the_cost_of_each_guard() {
     for ((name, _), mut times) in subjects.into_iter().zip(times) {
         times.sort_by(f64::total_cmp);
         println!("{name}: {:.2} µs a call", times[2]);
+    }
+}
+
+async fn median_microseconds(times: usize, mut work: impl AsyncFnMut()) -> f64 {
+    let mut taken = Vec::new();
+    for _ in 0..times {
+        let began = Instant::now();
+        work().await;
+        taken.push(began.elapsed());
+    }
+    taken.sort();
+    taken[times / 2].as_secs_f64() * 1e6
+}
+
+#[tokio::test]
+#[ignore = "a measurement"]
+async fn the_wait_of_a_lone_call() {
+    let places = [("SQLite", Some(Place::sqlite())), ("PostgreSQL", Place::postgres())];
+    for (name, place) in places.into_iter().filter_map(|(name, place)| Some((name, place?))) {
+        for is_audited in [false, true] {
+            let rig = Rig::on(place.clone(), json!({ "audit": { "enabled": is_audited } })).await;
+            let (target, cx) = (tool("echo__echo"), caller("ada"));
+            let request = request("echo__echo", &json!({ "message": "x".repeat(80) }).to_string());
+            let call = async || {
+                _ = Next::new(&target, &rig.layers, &Quick).call(request.clone(), cx.clone()).await.unwrap()
+            };
+            println!("{name}, audit {is_audited}: {:.1} µs", median_microseconds(5000, call).await);
+        }
+    }
+    let store = Rig::new(json!({})).await.store;
+    let write =
+        |tx: &Transaction| tx.execute("INSERT INTO audit VALUES (NULL, 0, '', ?1)", params!["x".repeat(300)]);
+    let on_another = median_microseconds(5000, async || _ = store.transaction(write).await.unwrap()).await;
+    let on_this = median_microseconds(5000, async || _ = store.brief_transaction(write).await.unwrap()).await;
+    println!("a SQLite commit: {on_this:.1} µs on this thread, {on_another:.1} µs on another");
+}
+
+/// Eight callers make the calls, of 50 users to 100 tools. Eve makes five of each 100,000.
+async fn fill(rig: &Rig, calls: usize) {
+    let callers = (0..8).map(|first| {
+        let layers = rig.layers.clone();
+        tokio::spawn(async move {
+            for n in (first..calls).step_by(8) {
+                let user = if n % 20_000 == 0 { "eve".into() } else { format!("user{}", n % 50) };
+                let target = tool(&format!("a__tool{}", n % 100));
+                Next::new(&target, &layers, &Quick)
+                    .call(request(&target.name, "{}"), caller(&user))
+                    .await
+                    .unwrap();
+            }
+        })
+    });
+    for caller in callers.collect::<Vec<_>>() {
+        caller.await.unwrap();
+    }
+}
+
+#[tokio::test]
+#[ignore = "a measurement"]
+async fn queries_as_the_log_grows() {
+    let places = [("SQLite", Some(Place::sqlite())), ("PostgreSQL", Place::postgres())];
+    for (name, place) in places.into_iter().filter_map(|(name, place)| Some((name, place?))) {
+        let rig = Rig::on(place, json!({})).await;
+        for (calls, more) in [(100_000, 100_000), (1_000_000, 900_000)] {
+            fill(&rig, more).await;
+            let first = median_microseconds(1, async || _ = rig.log(json!({ "user": "nobody" })).await).await;
+            println!("{name}, {calls} calls: the first query takes {:.1} ms", first / 1000.0);
+            let since = rig.log(json!({ "last": 1 })).await[0].time;
+            for query in [
+                json!({ "last": 50 }),
+                json!({ "user": "user7", "last": 50 }),
+                json!({ "user": "eve", "last": 5 }),
+                json!({ "user": "eve" }),
+                json!({ "user": "ev*", "server": "a", "last": 5 }),
+                json!({ "outcome": "denied" }),
+                json!({ "since": since }),
+                json!({ "since": now_ms() + 120_000 }),
+            ] {
+                let mut found = 0;
+                let time = median_microseconds(3, async || found = rig.log(query.clone()).await.len()).await;
+                println!("  {query}: {found} calls in {:.1} ms", time / 1000.0);
+            }
+        }
     }
 }

@@ -3,6 +3,8 @@
 mod approval;
 mod audit;
 mod bench;
+#[cfg(unix)]
+mod fleet;
 mod rules;
 mod switches;
 mod untrusted;
@@ -18,6 +20,7 @@ use trunkline_core::{BoxFuture, Context, Layer, Next, Service, Target, User};
 use trunkline_guard::{AuditEntry, AuditPage, Guards, method};
 use trunkline_proto::{Json, Method, Object, Reply, Request, RpcError};
 use trunkline_store::Store;
+use trunkline_testkit::Place;
 
 /// Gives back the argument `reply`. With `ask` it has a question first; with `hang` it waits to be cancelled.
 #[derive(Default)]
@@ -42,7 +45,7 @@ impl Service for Callee {
 
 #[derive(Clone)]
 struct Rig {
-    state: Arc<tempfile::TempDir>,
+    place: Place,
     store: Store,
     guards: Guards,
     layers: Vec<Arc<dyn Layer>>,
@@ -51,14 +54,19 @@ struct Rig {
 
 impl Rig {
     async fn new(settings: Value) -> Self {
-        Self::on(Arc::new(tempfile::tempdir().unwrap()), settings).await
+        Self::on(Place::sqlite(), settings).await
     }
 
-    async fn on(state: Arc<tempfile::TempDir>, settings: Value) -> Self {
-        let store = Store::open(state.path(), None).await.unwrap();
+    /// Another process on the same store.
+    async fn another(&self, settings: Value) -> Self {
+        Self::on(self.place.for_another_node(), settings).await
+    }
+
+    async fn on(place: Place, settings: Value) -> Self {
+        let store = Store::open_with(place.folder(), place.location(), place.secret()).await.unwrap();
         let guards = Guards::open(store.clone()).await.unwrap();
         let config = Config { settings: serde_json::from_value(settings).unwrap(), ..Config::default() };
-        Self { layers: guards.layers(&config, true).unwrap(), state, store, guards, callee: Arc::default() }
+        Self { layers: guards.layers(&config, true).unwrap(), place, store, guards, callee: Arc::default() }
     }
 
     async fn send(&self, target: &Target, request: Request, cx: Context) -> Reply {

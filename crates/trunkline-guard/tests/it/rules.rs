@@ -2,8 +2,11 @@ use serde_json::{Value, json};
 use trunkline_config::settings::{Action, Rule};
 use trunkline_core::{Target, TargetKind};
 use trunkline_guard::{GuardError, Rules};
+use trunkline_testkit::{Place, on_both_stores};
 
 use crate::{Rig, assert_refused, caller, request, tool};
+
+on_both_stores!(a_denied_call_is_recorded_and_reaches_nothing,);
 
 fn compile(rules: Value) -> Result<Rules, GuardError> {
     Rules::new(&serde_json::from_value::<Vec<Rule>>(rules).unwrap())
@@ -139,9 +142,9 @@ fn wrong_and_idle_rules_are_named() {
     assert_eq!(rules.unwrap().unmatched([tool("git__log")].iter()), wanted);
 }
 
-#[tokio::test]
-async fn a_denied_call_is_recorded_and_reaches_nothing() {
-    let rig = Rig::new(
+async fn a_denied_call_is_recorded_and_reaches_nothing(place: Place) {
+    let rig = Rig::on(
+        place,
         json!({ "rules": [{ "name": "frozen", "tools": "a__*", "action": "deny", "reason": "not today" }] }),
     )
     .await;

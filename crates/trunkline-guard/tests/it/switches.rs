@@ -3,26 +3,34 @@
 use serde_json::json;
 use trunkline_guard::method;
 use trunkline_proto::Object;
+use trunkline_testkit::{Place, on_both_stores};
 
 use crate::{Rig, assert_refused, caller, eventually};
 
+on_both_stores!(
+    a_block_from_another_process_stops_running_calls_and_lasts_until_lifted,
+    a_user_over_the_rate_uses_up_nothing_of_the_servers,
+    a_place_is_free_again_when_its_call_ends,
+);
+
 const HANG: &str = r#"{"hang":true}"#;
 
-#[tokio::test]
-async fn a_block_from_another_process_stops_running_calls_and_lasts_until_lifted() {
+async fn a_block_from_another_process_stops_running_calls_and_lasts_until_lifted(place: Place) {
     for (kind, name, spared) in [
         ("server", "a", ("ada", "b__x")),
         ("tool", "a__x*", ("ada", "a__y")),
         ("user", "ada", ("bob", "a__x")),
     ] {
-        let (rig, block) =
-            (Rig::new(json!({})).await, json!({ "kind": kind, "name": name, "reason": "incident" }));
+        let (rig, block) = (
+            Rig::on(place.anew(), json!({})).await,
+            json!({ "kind": kind, "name": name, "reason": "incident" }),
+        );
         let running = rig.spawn(caller("ada"), "a__x", HANG);
         eventually(async || (rig.reached() == 1).then_some(())).await;
-        Rig::on(rig.state.clone(), json!({})).await.admin::<Object>(method::BLOCK, block.clone()).await;
+        rig.another(json!({})).await.admin::<Object>(method::BLOCK, block.clone()).await;
         assert_refused(running.await.unwrap(), &format!("blocked the {kind} {name}: incident"));
 
-        let restarted = Rig::on(rig.state.clone(), json!({})).await;
+        let restarted = rig.another(json!({})).await;
         assert_refused(restarted.call("ada", "a__x", "{}").await, "blocked");
         restarted.call(spared.0, spared.1, "{}").await.unwrap();
         assert_refused(
@@ -35,10 +43,9 @@ async fn a_block_from_another_process_stops_running_calls_and_lasts_until_lifted
     }
 }
 
-#[tokio::test]
-async fn a_user_over_the_rate_uses_up_nothing_of_the_servers() {
+async fn a_user_over_the_rate_uses_up_nothing_of_the_servers(place: Place) {
     let rate = |burst| json!({ "callsPerMinute": 1, "burst": burst });
-    let rig = Rig::new(json!({ "perUser": rate(2), "servers": { "a": { "rate": rate(3) } } })).await;
+    let rig = Rig::on(place, json!({ "perUser": rate(2), "servers": { "a": { "rate": rate(3) } } })).await;
     for round in 0..9 {
         assert_eq!(rig.call("ada", "a__x", "{}").await.is_ok(), round < 2);
     }
@@ -47,10 +54,11 @@ async fn a_user_over_the_rate_uses_up_nothing_of_the_servers() {
     assert_eq!(rig.log(json!({ "outcome": "limited" })).await.len(), 8);
 }
 
-#[tokio::test]
-async fn a_place_is_free_again_when_its_call_ends() {
-    let (rig, cx) =
-        (Rig::new(json!({ "servers": { "a": { "perUser": { "concurrent": 1 } } } })).await, caller("ada"));
+async fn a_place_is_free_again_when_its_call_ends(place: Place) {
+    let (rig, cx) = (
+        Rig::on(place, json!({ "servers": { "a": { "perUser": { "concurrent": 1 } } } })).await,
+        caller("ada"),
+    );
     let running = rig.spawn(cx.clone(), "a__x", HANG);
     eventually(async || (rig.reached() == 1).then_some(())).await;
     assert_refused(rig.call("ada", "a__x", "{}").await, "servers.a.perUser.concurrent");
