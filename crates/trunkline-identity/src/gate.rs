@@ -1,22 +1,18 @@
 //! One check for every kind of bearer token.
 
 use std::future::ready;
-use std::path::Path;
 use std::sync::Arc;
 
 use subtle::ConstantTimeEq;
 use trunkline_config::settings::AuthSettings;
-use trunkline_core::{Authenticator, BoxFuture, Layer, User, random_id};
+use trunkline_core::{Authenticator, BoxFuture, Layer, User};
 use trunkline_oauth::{OAuthClient, ResourceServer};
 use trunkline_proto::RpcError;
-use trunkline_store::{Store, kept_text};
+use trunkline_store::Store;
 use url::Url;
 
 use crate::keyring::Keyring;
-use crate::{Result, keys, options};
-
-/// What a token that we make starts with. One that is out of date is then not shown to an identity provider.
-const OWN_PREFIX: &str = "tlo_";
+use crate::{Result, keys, options, token};
 
 /// Knows a gateway's callers: by its own token, by a named key, or by an identity provider's token.
 pub struct Gate {
@@ -33,26 +29,6 @@ pub(crate) struct OAuth {
     tool_scopes: Option<Arc<dyn Layer>>,
 }
 
-/// The token of the `local` user: `TRUNKLINE_TOKEN`, else the one kept in the state folder's `token`.
-pub fn own_token(folder: &Path) -> Result<String> {
-    let (source, token) = match std::env::var_os("TRUNKLINE_TOKEN") {
-        Some(token) => ("TRUNKLINE_TOKEN".into(), token.to_string_lossy().trim().to_owned()),
-        None => {
-            let path = folder.join("token");
-            (
-                path.display().to_string(),
-                kept_text(&path, || format!("{OWN_PREFIX}{}{}\n", random_id(), random_id()))?,
-            )
-        }
-    };
-    if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
-        let problem =
-            format!("{source} must hold a token of printable ASCII, without spaces: fix or remove it");
-        return Err(RpcError::invalid_params(problem));
-    }
-    Ok(token)
-}
-
 impl Gate {
     /// `public_url` is where browsers and clients reach the gateway, without `/mcp`.
     pub async fn open(store: &Store, auth: Option<&AuthSettings>, public_url: &str) -> Result<Arc<Self>> {
@@ -64,7 +40,7 @@ impl Gate {
             .ok_or_else(|| RpcError::invalid_params("the public URL must be like https://mcp.example.com"))?;
         let oauth = auth.map(|auth| OAuth::new(auth, &format!("{public_url}mcp")));
         let oauth = oauth.transpose().map_err(|error| RpcError::invalid_params(error).about("auth"))?;
-        let (own_token, keyring) = (own_token(store.folder())?, Keyring::open(store).await?);
+        let (own_token, keyring) = (token::agreed(store).await?, Keyring::open(store).await?);
         Ok(Arc::new(Self { own_token, keyring, public_url, oauth }))
     }
 
@@ -87,8 +63,8 @@ impl Gate {
         }
     }
 
-    /// A key that is not in memory may have been added a moment ago.
-    async fn find_new_key(&self, secret: &str) -> Result<Arc<User>> {
+    /// A key that is not in memory may have been added a moment ago, and one that is may have been revoked unseen.
+    async fn find_in_store(&self, secret: &str) -> Result<Arc<User>> {
         let away = |_| RpcError::internal("keys cannot be checked while the store is away").with_status(503);
         self.keyring.update().await.map_err(away)?;
         self.keyring.find(secret).ok_or_else(|| self.refusal(Some("the key is unknown, revoked or expired")))
@@ -113,11 +89,11 @@ impl Authenticator for Gate {
         let user = match (bearer, &self.oauth) {
             (None, _) => Err(self.refusal(None)),
             (Some(token), _) if token.as_bytes().ct_eq(self.own_token.as_bytes()).into() => Ok(User::local()),
-            (Some(key), _) if key.starts_with(keys::PREFIX) => match self.keyring.find(key) {
+            (Some(key), _) if key.starts_with(keys::PREFIX) => match self.keyring.find_if_current(key) {
                 Some(user) => Ok(user),
-                None => return Box::pin(self.find_new_key(key)),
+                None => return Box::pin(self.find_in_store(key)),
             },
-            (Some(token), Some(oauth)) if !token.starts_with(OWN_PREFIX) => {
+            (Some(token), Some(oauth)) if !token.starts_with(token::PREFIX) => {
                 return oauth.server.authenticate(bearer);
             }
             (Some(_), _) => Err(self.refusal(Some("the token is not known"))),

@@ -4,22 +4,23 @@ use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use trunkline_core::{CancellationToken, User};
-use trunkline_store::Store;
+use trunkline_store::{Hearer, Mirror, Store};
 
 use crate::Result;
-use crate::keys::{Key, Keys, hash};
+use crate::keys::{Key, Keys, TOPIC, hash};
 
 const POLL: Duration = Duration::from_secs(1);
-/// How long keys work while the store is away, and so could hide a revocation.
+/// How long streams go on while the store is away, and so could hide a revocation.
 const MAX_BLINDNESS: Duration = Duration::from_secs(5);
 
 pub struct Keyring {
     keys: Keys,
     live: RwLock<HashMap<Vec<u8>, Live>>,
-    /// The count of changes that `live` reflects. Locked while it is brought up to date.
-    seen: tokio::sync::Mutex<Option<i64>>,
+    /// The count of changes that `live` reflects.
+    seen: Mutex<Option<i64>>,
+    mirror: Mirror,
 }
 
 /// Dropping one ends the streams that were opened with its key.
@@ -30,10 +31,19 @@ struct Live {
 
 impl Keyring {
     pub async fn open(store: &Store) -> Result<Arc<Self>> {
-        let ring =
-            Arc::new(Self { keys: Keys::open(store).await?, live: RwLock::default(), seen: None.into() });
-        tokio::spawn(follow(Arc::downgrade(&ring)));
+        let ring = Arc::new(Self {
+            keys: Keys::open(store).await?,
+            live: RwLock::default(),
+            seen: None.into(),
+            mirror: Mirror::default(),
+        });
+        tokio::spawn(follow(Arc::downgrade(&ring), store.hear(TOPIC)));
         Ok(ring)
+    }
+
+    /// Finds nothing if another node may have revoked the key without our knowing.
+    pub fn find_if_current(&self, secret: &str) -> Option<Arc<User>> {
+        self.find(secret).filter(|_| !self.keys.0.is_shared() || self.mirror.is_fresh())
     }
 
     pub fn find(&self, secret: &str) -> Option<Arc<User>> {
@@ -45,9 +55,12 @@ impl Keyring {
     }
 
     pub async fn update(&self) -> Result<()> {
-        let mut seen = self.seen.lock().await;
+        Ok(self.mirror.refresh(self.read()).await?)
+    }
+
+    async fn read(&self) -> trunkline_store::Result<()> {
         let changes = Some(self.keys.changes().await?);
-        if *seen != changes {
+        if *self.seen.lock() != changes {
             let stored = self.keys.with_hashes().await?;
             let mut live = self.live.write();
             let kept = stored.into_iter().map(|(hash, key)| {
@@ -55,25 +68,25 @@ impl Keyring {
                 (hash, entry)
             });
             *live = kept.collect();
-            *seen = changes;
+            *self.seen.lock() = changes;
         }
         Ok(())
     }
 }
 
-async fn follow(ring: Weak<Keyring>) {
+async fn follow(ring: Weak<Keyring>, mut notices: Hearer) {
     let mut last_seen = Instant::now();
     loop {
-        tokio::time::sleep(POLL).await;
+        let _ = tokio::time::timeout(POLL, notices.next()).await;
         let Some(ring) = ring.upgrade() else { return };
         match ring.update().await {
             Ok(()) => last_seen = Instant::now(),
-            Err(error) if last_seen.elapsed() > MAX_BLINDNESS => {
-                let mut seen = ring.seen.lock().await;
-                if seen.take().is_some() {
+            Err(error) if last_seen.elapsed() > MAX_BLINDNESS && !ring.mirror.is_fresh() => {
+                let mut live = ring.live.write();
+                if ring.seen.lock().take().is_some() {
                     tracing::error!("keys are refused until the store is back: {error}");
                 }
-                ring.live.write().clear();
+                live.clear();
             }
             Err(_) => {}
         }

@@ -10,6 +10,8 @@ use crate::{Result, accounts};
 
 /// What every key starts with, so that it is never shown to an identity provider, and scanners can find it.
 pub(crate) const PREFIX: &str = "tlk_";
+/// Tells the nodes that keys have changed.
+pub(crate) const TOPIC: &str = "keys";
 const MAX_KEYS: i64 = 100_000;
 
 const TABLES: Component = Component {
@@ -23,7 +25,7 @@ const TABLES: Component = Component {
 
 /// The named keys of one store.
 #[derive(Clone)]
-pub struct Keys(Store);
+pub struct Keys(pub(crate) Store);
 
 /// A key, without its secret.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -112,22 +114,24 @@ impl Keys {
 
     /// Every key, by name.
     pub async fn list(&self) -> Result<Vec<Key>> {
-        Ok(self.with_hashes().await?.into_iter().map(|(_, key)| key).collect())
+        let mut keys: Vec<_> = self.with_hashes().await?.into_iter().map(|(_, key)| key).collect();
+        keys.sort_by(|one, other| one.name.cmp(&other.name));
+        Ok(keys)
     }
 
-    pub(crate) async fn with_hashes(&self) -> Result<Vec<(Vec<u8>, Key)>> {
+    pub(crate) async fn with_hashes(&self) -> trunkline_store::Result<Vec<(Vec<u8>, Key)>> {
         let read = |row: &Row| {
             let groups = row.get::<String>(2)?.lines().map(Into::into).collect();
             let (is_admin, created_ms, expires_ms) = (row.get(3)?, row.get(4)?, row.get(5)?);
             Ok((row.get(1)?, Key { name: row.get(0)?, groups, is_admin, created_ms, expires_ms }))
         };
-        let all = "SELECT name, hash, group_names, is_admin, created, expires FROM keys ORDER BY name";
+        let all = "SELECT name, hash, group_names, is_admin, created, expires FROM keys";
         self.0.query(all, params![]).await?.iter().map(read).collect()
     }
 
     /// A number that every change raises.
-    pub(crate) async fn changes(&self) -> Result<i64> {
-        Ok(self.0.query("SELECT MAX(total) FROM key_changes", params![]).await?[0].get(0)?)
+    pub(crate) async fn changes(&self) -> trunkline_store::Result<i64> {
+        self.0.query("SELECT MAX(total) FROM key_changes", params![]).await?[0].get(0)
     }
 
     async fn change(&self, work: impl FnOnce(&Transaction<'_>) -> Result<()> + Send + 'static) -> Result<()> {
@@ -136,6 +140,8 @@ impl Keys {
             work(tx)
         });
         counted.await?;
+        // A node that misses the notice polls.
+        let _ = self.0.announce(TOPIC, "").await;
         Ok(self.0.sync().await?)
     }
 }

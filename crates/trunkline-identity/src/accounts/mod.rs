@@ -13,7 +13,7 @@ use std::time::Duration;
 
 pub use asking::sign_in_tool;
 use parking_lot::RwLock;
-pub(crate) use record::{TABLES, forget_user};
+pub(crate) use record::{Column, TABLES, forget_user};
 use tokio::sync::{Notify, watch};
 use trunkline_config::{Launch, ServerEntry};
 use trunkline_core::{BoxFuture, Credentials, User};
@@ -158,13 +158,17 @@ impl Accounts {
     /// Calls `changed` with a user and a server, within a second of that user signing in or out, or entering
     /// values, through any process. It never returns.
     pub async fn watch(&self, changed: impl Fn(&str, &str)) {
-        let mut seen = None;
+        let (mut seen, mut notices) = (None, self.store.hear(record::TOPIC));
         loop {
             if let Err(error) = self.report_changes(&mut seen, &changed).await {
                 tracing::debug!("changes of accounts cannot be read: {error}");
             }
             self.reported.send_replace(seen);
-            let _ = tokio::time::timeout(Duration::from_secs(1), self.hurry.notified()).await;
+            tokio::select! {
+                () = tokio::time::sleep(Duration::from_secs(1)) => {}
+                () = self.hurry.notified() => {}
+                _ = notices.next() => {}
+            }
         }
     }
 

@@ -24,6 +24,8 @@ pub const TABLES: Component = Component {
         CREATE INDEX sign_ins_by_expiry ON sign_ins (expires)"],
 };
 
+/// Tells the nodes that an account has changed.
+pub const TOPIC: &str = "accounts";
 /// Longer than the requests of one renewal can take.
 const LEASE: Duration = Duration::from_secs(60);
 
@@ -40,9 +42,15 @@ pub struct Record {
 }
 
 #[derive(Clone, Copy)]
-enum Column {
+pub enum Column {
     Tokens,
     Entered,
+}
+
+impl Column {
+    pub fn binding(self, user: &str, place: &str) -> Binding {
+        Binding::new(&[["tokens", "entered"][self as usize], user, place])
+    }
 }
 
 impl Record {
@@ -68,7 +76,12 @@ impl Record {
     pub async fn announce(&self) -> Result<()> {
         let raise = "UPDATE accounts SET changed = (SELECT MAX(changed) + 1 FROM accounts)
             WHERE user_name = ?1 AND place = ?2";
-        Ok(self.store.execute(raise, params![&self.user, &self.place]).await.map(drop)?)
+        let (user, place) = (self.user.clone(), self.place.clone());
+        // In a transaction, so that the numbers are committed in their order, and no watcher skips one.
+        self.store.transaction(move |tx| tx.execute(raise, params![user, place])).await?;
+        // A node that misses the notice polls.
+        let _ = self.store.announce(TOPIC, "").await;
+        Ok(())
     }
 
     /// A number that [`Record::announce`] raises.
@@ -82,7 +95,8 @@ impl Record {
         let read = "SELECT tokens, entered FROM accounts WHERE user_name = ?1 AND place = ?2";
         let rows = self.store.query(read, params![&self.user, &self.place]).await?;
         let sealed = rows.first().map_or(Ok(None), |row| row.get::<Option<String>>(column as usize))?;
-        let opened = sealed.map(|sealed| self.store.sealer().open(&self.binding(column), &sealed));
+        let opened =
+            sealed.map(|sealed| self.store.sealer().open(&column.binding(&self.user, &self.place), &sealed));
         opened.transpose().map_err(|_| {
             let advice = "set TRUNKLINE_SECRET to that one, or run `trunkline logout`";
             RpcError::internal(format!("the stored account was sealed with another secret: {advice}"))
@@ -100,14 +114,12 @@ impl Record {
                  ON CONFLICT (user_name, place) DO UPDATE SET entered = ?4"
             }
         };
-        let sealed = value.map(|value| self.store.sealer().seal(&self.binding(column), Duration::MAX, value));
-        self.store.execute(write, params![&self.user, &self.place, &self.server, sealed]).await?;
+        let sealed = value.map(|value| {
+            self.store.sealer().seal(&column.binding(&self.user, &self.place), Duration::MAX, value)
+        });
         // The provider has already retired the refresh token that this one replaces.
+        self.store.persist(write, params![&self.user, &self.place, &self.server, sealed]).await?;
         Ok(self.store.sync().await?)
-    }
-
-    fn binding(&self, column: Column) -> Binding {
-        Binding::new(&[["tokens", "entered"][column as usize], &self.user, &self.place])
     }
 }
 

@@ -8,8 +8,16 @@ use trunkline_core::{BoxFuture, Context, Layer, Next, Service, Target, User};
 use trunkline_identity::{Accounts, needs_sign_in};
 use trunkline_proto::{Capabilities, Json, Method, Object, Reply, Request};
 use trunkline_store::params;
+use trunkline_testkit::{Place, on_both_stores};
 
 use crate::{Node, ORIGIN};
+
+on_both_stores!(
+    only_the_links_own_user_can_enter_values_and_only_they_get_them,
+    a_client_that_opens_urls_is_asked_and_its_call_goes_on_as_it_was,
+    secrets_follow_neither_a_changed_url_nor_a_reused_name_nor_a_copied_row,
+    signing_out_is_seen_by_a_watcher,
+);
 
 /// Stands where the gateway does: answers with the header that it would send, and the state that it got.
 struct Callee {
@@ -29,7 +37,7 @@ impl Service for Callee {
     }
 }
 
-fn entry(url: &str) -> ServerEntry {
+pub fn entry(url: &str) -> ServerEntry {
     let mut entry = trunkline_config::load(url).unwrap().servers.remove(0);
     let headers = vec![("Authorization".into(), "Bearer ${user:TOKEN}".into())];
     entry.name = "<docs>".into();
@@ -38,8 +46,8 @@ fn entry(url: &str) -> ServerEntry {
 }
 
 impl Callee {
-    async fn start() -> Self {
-        let (node, entry) = (Node::start().await, entry("https://docs.example/mcp"));
+    async fn start(place: &Place) -> Self {
+        let (node, entry) = (Node::start(place).await, entry("https://docs.example/mcp"));
         let accounts = Accounts::open(&node.store, Some(node.gate.clone())).await.unwrap();
         accounts.configure(std::slice::from_ref(&entry));
         Self { node, accounts, entry }
@@ -85,9 +93,8 @@ fn after<'a>(text: &'a str, mark: &str) -> &'a str {
     text.split_once(mark).unwrap().1.split('"').next().unwrap()
 }
 
-#[tokio::test]
-async fn only_the_links_own_user_can_enter_values_and_only_they_get_them() {
-    let callee = Callee::start().await;
+async fn only_the_links_own_user_can_enter_values_and_only_they_get_them(place: Place) {
+    let callee = Callee::start(&place).await;
     let (ada, bob) = (callee.node.key("ada").await, callee.node.key("bob").await);
     let reply = callee.call("ada").await;
     let id = after(&reply, &format!("{ORIGIN}/connect?link="));
@@ -110,13 +117,12 @@ async fn only_the_links_own_user_can_enter_values_and_only_they_get_them() {
 
     assert!(callee.call("ada").await.contains("\"Bearer adas-secret-${user:TOKEN}\""));
     assert!(callee.call("bob").await.contains("connect?link="));
-    assert!(!callee.node.has_on_disk("adas-secret"));
+    assert!(!callee.node.has_stored("adas-secret").await);
 }
 
-#[tokio::test]
-async fn a_client_that_opens_urls_is_asked_and_its_call_goes_on_as_it_was() {
+async fn a_client_that_opens_urls_is_asked_and_its_call_goes_on_as_it_was(place: Place) {
     const URLS: &str = r#"{"elicitation":{"url":{}}}"#;
-    let callee = Callee::start().await;
+    let callee = Callee::start(&place).await;
     let key = callee.node.key("ada").await;
     let first = json!({ "name": "search", "requestState": "the callee's", "inputResponses": { "q": 1 } });
     let asked = callee.call_as("ada", URLS, first.clone()).await.unwrap();
@@ -128,14 +134,14 @@ async fn a_client_that_opens_urls_is_asked_and_its_call_goes_on_as_it_was() {
     assert!(callee.call_as("ada", URLS, retry("decline")).await.unwrap().is_true("isError"));
 
     let question = asked.to_json().to_string();
+    let elsewhere = Callee::start(&place.for_another_node()).await;
     let (reply, _) =
-        tokio::join!(callee.call_as("ada", URLS, retry("accept")), callee.enter(&question, &key, "hers"));
+        tokio::join!(callee.call_as("ada", URLS, retry("accept")), elsewhere.enter(&question, &key, "hers"));
     assert_eq!(reply.unwrap().to_json(), Object::of(&first).with("sent", "Bearer hers").to_json());
 }
 
-#[tokio::test]
-async fn secrets_follow_neither_a_changed_url_nor_a_reused_name_nor_a_copied_row() {
-    let callee = Callee::start().await;
+async fn secrets_follow_neither_a_changed_url_nor_a_reused_name_nor_a_copied_row(place: Place) {
+    let callee = Callee::start(&place).await;
     let lacks = async |user, entry| callee.accounts.prepare(&User::named(user), entry).await.err();
     callee.node.key("ada").await;
     callee.login("ada", "hers").await;
@@ -151,11 +157,10 @@ async fn secrets_follow_neither_a_changed_url_nor_a_reused_name_nor_a_copied_row
     assert!(needs_sign_in(&lacks("ada", &callee.entry).await.unwrap()));
 }
 
-#[tokio::test]
-async fn signing_out_is_seen_by_a_watcher() {
-    let callee = Callee::start().await;
+async fn signing_out_is_seen_by_a_watcher(place: Place) {
+    let callee = Callee::start(&place).await;
     let (sender, mut changes) = tokio::sync::mpsc::unbounded_channel();
-    let accounts = callee.accounts.clone();
+    let accounts = Callee::start(&place.for_another_node()).await.accounts;
     tokio::spawn(
         async move { accounts.watch(|user, server| _ = sender.send(format!("{user} {server}"))).await },
     );

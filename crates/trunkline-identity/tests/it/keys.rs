@@ -1,17 +1,24 @@
 use trunkline_core::Authenticator;
 use trunkline_identity::{Gate, Key, own_token};
 use trunkline_store::{Store, now_ms, params};
+use trunkline_testkit::{Place, on_both_stores};
 
 use crate::{Node, ORIGIN};
+
+on_both_stores!(
+    the_own_token_is_kept_and_is_the_local_user,
+    a_key_works_at_once_and_revoking_ends_only_its_own_streams,
+    a_key_expires,
+    no_name_can_pose_as_another_user,
+);
 
 async fn status(node: &Node, token: &str) -> Option<u16> {
     node.gate.authenticate(Some(token)).await.err().and_then(|error| error.status)
 }
 
-#[tokio::test]
-async fn the_own_token_is_kept_and_is_the_local_user() {
-    let node = Node::start().await;
-    let token = own_token(node.folder.path()).unwrap();
+async fn the_own_token_is_kept_and_is_the_local_user(place: Place) {
+    let node = Node::start(&place).await;
+    let token = own_token(place.folder()).unwrap();
     let user = node.gate.authenticate(Some(&token)).await.unwrap();
     assert!(user.name == "local" && user.is_admin);
     for wrong in ["", &token[1..], &format!("{token}0"), "tlk_0"] {
@@ -20,9 +27,8 @@ async fn the_own_token_is_kept_and_is_the_local_user() {
     assert!(node.gate.authenticate(None).await.unwrap_err().challenge.unwrap().starts_with("Bearer"));
 }
 
-#[tokio::test]
-async fn a_key_works_at_once_and_revoking_ends_only_its_own_streams() {
-    let node = Node::start().await;
+async fn a_key_works_at_once_and_revoking_ends_only_its_own_streams(place: Place) {
+    let node = Node::start(&place).await;
     let ada = node
         .keys
         .add(Key { groups: vec!["dev".into(), "a b".into()], ..Key::new("ada") }, false)
@@ -31,7 +37,7 @@ async fn a_key_works_at_once_and_revoking_ends_only_its_own_streams() {
     let user = node.gate.authenticate(Some(&ada)).await.unwrap();
     assert!(user.name == "ada" && user.groups == ["dev", "a b"] && !user.is_admin);
     let bob = node.gate.authenticate(Some(&node.key("bob").await)).await.unwrap();
-    assert!(!node.has_on_disk(&ada[4..]));
+    assert!(!node.has_stored(&ada[4..]).await);
 
     node.keys.revoke("ada").await.unwrap();
     user.revoked.as_ref().unwrap().cancelled().await;
@@ -40,9 +46,8 @@ async fn a_key_works_at_once_and_revoking_ends_only_its_own_streams() {
     assert!(node.keys.revoke("ada").await.is_err());
 }
 
-#[tokio::test]
-async fn a_key_expires() {
-    let node = Node::start().await;
+async fn a_key_expires(place: Place) {
+    let node = Node::start(&place).await;
     let key =
         node.keys.add(Key { expires_ms: Some(now_ms() + 1500), ..Key::new("ada") }, false).await.unwrap();
     // On a machine so slow that it has expired already, there is no stream to end.
@@ -52,9 +57,8 @@ async fn a_key_expires() {
     assert_eq!(status(&node, &key).await, Some(401));
 }
 
-#[tokio::test]
-async fn no_name_can_pose_as_another_user() {
-    let node = Node::start().await;
+async fn no_name_can_pose_as_another_user(place: Place) {
+    let node = Node::start(&place).await;
     let first = node.key("ada").await;
     for name in ["ada", "local", "Local", "oauth:ada", "", "ada ", "аda", &"a".repeat(65)] {
         assert!(node.keys.add(Key::new(name), false).await.is_err(), "{name}");
