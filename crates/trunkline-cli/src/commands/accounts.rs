@@ -40,14 +40,14 @@ impl Command {
 
 /// Which store a command works on.
 #[derive(clap::Args)]
-struct StoreChoice {
+pub(super) struct StoreChoice {
     /// Use the store that this config names
     #[arg(long, value_name = "FILE", global = true)]
     config: Option<String>,
 }
 
 impl StoreChoice {
-    fn load(&self) -> Result<Option<Config>> {
+    pub fn load(&self) -> Result<Option<Config>> {
         Ok(self.config.as_deref().map(trunkline_config::load).transpose()?)
     }
 }

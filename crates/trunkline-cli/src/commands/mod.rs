@@ -11,6 +11,7 @@ mod read;
 mod reference;
 mod serve;
 mod servers;
+mod store;
 mod watch;
 
 #[derive(clap::Subcommand)]
@@ -43,6 +44,9 @@ pub enum Command {
     Accounts(accounts::Command),
     #[command(flatten)]
     Guards(guards::Command),
+    /// Move the store to PostgreSQL, or to a new secret
+    #[command(after_help = "Example: trunkline store reseal --config mcp.json")]
+    Store(store::Args),
     #[command(flatten)]
     Chat(chat::Command),
     #[command(flatten)]
@@ -65,6 +69,7 @@ impl Command {
             Self::Inspecting(command) => command.run().await,
             Self::Accounts(command) => command.run().await,
             Self::Guards(command) => command.run().await,
+            Self::Store(args) => args.run().await,
             Self::Chat(command) => command.run().await,
             Self::Servers(command) => command.run().await,
             Self::Reference(command) => command.run(),

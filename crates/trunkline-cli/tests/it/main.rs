@@ -14,3 +14,4 @@ mod interop;
 #[cfg(unix)]
 mod manual;
 mod servers;
+mod store;

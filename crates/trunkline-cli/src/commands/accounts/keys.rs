@@ -19,6 +19,7 @@ pub struct Args {
 #[derive(clap::Subcommand)]
 enum Action {
     /// Make a key and print it. It cannot be shown again
+    #[command(after_help = "Example: trunkline keys add ada --group dev --expires 90d")]
     Add {
         /// The user whom it is for, as rules and the audit log name them
         name: String,
@@ -36,12 +37,14 @@ enum Action {
         replace: bool,
     },
     /// Show the keys' names, groups and ends
+    #[command(after_help = "Example: trunkline keys list --config mcp.json")]
     List {
         /// Print JSON
         #[arg(long)]
         json: bool,
     },
     /// End a key and its open streams, and delete its user's accounts with servers
+    #[command(after_help = "Example: trunkline keys revoke ada")]
     Revoke {
         /// The key's user
         name: String,

@@ -51,12 +51,14 @@ pub struct Args {
 #[derive(clap::Subcommand)]
 enum Action {
     /// Check the hash chain for edits and gaps
+    #[command(after_help = "Example: trunkline audit verify --config mcp.json")]
     Verify {
         /// A head that an earlier check printed, which must still be in the log
         #[arg(long)]
         head: Option<String>,
     },
     /// Delete old records. The chain still verifies
+    #[command(after_help = "Example: trunkline audit prune --before 90d")]
     Prune {
         /// Those from before this time: 90d, 2027-01-31 or 2027-01-31T09:00Z
         #[arg(long, value_name = "TIME", value_parser = moment, visible_alias = "older-than")]

@@ -14,6 +14,7 @@ use crate::terminal;
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Say which rule would decide a call, without making it. Exits with 1 if it would be denied
+    #[command(after_help = "Example: trunkline rules test mcp.json notes__write_file path=a.md --user ada")]
     Test(Test),
 }
 

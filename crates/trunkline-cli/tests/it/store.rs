@@ -1,0 +1,157 @@
+//! A store that the first release wrote: opening it, copying it to PostgreSQL, and changing its secret.
+#![cfg(unix)]
+
+use std::fs;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::process::Command;
+
+use serde_json::{Value, json};
+use trunkline_store::{Component, Store};
+use trunkline_testkit::{Place, SECRET, Server, output_of, stdout_of};
+
+/// What the dumped store was sealed with, and what `keys add` and `audit verify` printed for it.
+const OLD_SECRET: &str = "01d001d001d001d001d001d001d001d001d001d001d001d001d001d001d001d0";
+const ADAS_KEY: &str = "tlk_2d098fe310fd3c8f502c879677ff6f7267bd112f7831c002dc48b1e49a68e514";
+const HEAD: &str = "9:f84516205a02a84f9193f6dec5b63e5d667501542869c0fd247f9f4796b40261";
+/// The call that changed `notes/a` from `old` to `new`.
+const WRITE: &str = "ac44bfae11144f3e";
+
+/// A config with its folder `notes`, and a state folder.
+struct Machine {
+    root: tempfile::TempDir,
+    secrets: Option<String>,
+}
+
+impl Machine {
+    fn new() -> Self {
+        let machine = Self { root: tempfile::tempdir().unwrap(), secrets: None };
+        for folder in ["notes", "state"] {
+            fs::create_dir(machine.root.path().join(folder)).unwrap();
+        }
+        fs::write(machine.root.path().join("notes/a"), "new").unwrap();
+        let mode = fs::Permissions::from_mode(0o644);
+        fs::set_permissions(machine.root.path().join("notes/a"), mode).unwrap();
+        machine.use_store("sqlite:state/store.db");
+        machine
+    }
+
+    async fn released() -> Self {
+        let machine = Self::new();
+        let root = machine.root.path().canonicalize().unwrap();
+        fs::write(root.join("state/secret"), OLD_SECRET).unwrap();
+        let note = root.join("notes/a").metadata().unwrap();
+        let owner = format!(r#""user":{},"group":{}"#, note.uid(), note.gid());
+        for (file, dump) in [
+            ("sqlite:state/store.db", include_str!("store/released_store.sql")),
+            ("sqlite:state/undo.db", include_str!("store/released_undo.sql")),
+        ] {
+            let dump = dump.replace("{notes}", root.join("notes").to_str().unwrap());
+            let dump = dump.replace(r#""user":0,"group":0"#, &owner);
+            let script: &str = format!("DROP TABLE versions; DROP TABLE leases;\n{dump}").leak();
+            let store = Store::open_with(&root, Some((file, &root)), Some(OLD_SECRET)).await.unwrap();
+            store.migrate(Component { name: "dump", migrations: vec![script].leak() }).await.unwrap();
+        }
+        machine
+    }
+
+    fn use_store(&self, store: &str) {
+        let servers = json!({
+            "notes": { "command": "trunkline", "args": ["files", "notes", "--write"] },
+            "own": { "command": "trunkline", "args": ["files", "notes"], "env": { "KEY": "${user:KEY}" } },
+        });
+        let settings = json!({ "store": store, "servers": { "notes": { "undo": ["notes"] } } });
+        let config = json!({ "mcpServers": servers, "trunkline": settings });
+        fs::write(self.root.path().join("mcp.json"), config.to_string()).unwrap();
+    }
+
+    fn command(&self, line: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_trunkline"));
+        command
+            .current_dir(&self.root)
+            .args(line.split(' '))
+            .env("TRUNKLINE_HOME", self.root.path().join("state"));
+        command.env_remove("TRUNKLINE_TOKEN").env_remove("TRUNKLINE_SECRET");
+        command.envs(self.secrets.as_ref().map(|secrets| ("TRUNKLINE_SECRET", secrets)));
+        command
+    }
+
+    fn run(&self, line: &str) -> String {
+        stdout_of(&mut self.command(line))
+    }
+
+    fn refusal(&self, line: &str) -> String {
+        let output = output_of(&mut self.command(line));
+        assert!(!output.status.success(), "{line}");
+        String::from_utf8(output.stderr).unwrap()
+    }
+
+    fn note(&self) -> String {
+        fs::read_to_string(self.root.path().join("notes/a")).unwrap()
+    }
+
+    async fn assert_has_all_that_was_released(&self) {
+        assert!(self.run(&format!("audit verify --config mcp.json --head {HEAD}")).contains("4 calls"));
+        let call: Value =
+            serde_json::from_str(&self.run("audit --config mcp.json --json --server notes")).unwrap();
+        assert_eq!([&call["id"], &call["outcome"], &call["arguments"]["content"]], [WRITE, "ok", "new"]);
+        assert!(self.run("block --config mcp.json").contains("notes__delete*"));
+        self.run(&format!("undo {WRITE} --yes --config mcp.json"));
+        // This server starts only with the value that was entered for it.
+        assert_eq!(self.run("call mcp.json own__read_file path=a"), "old");
+
+        let gateway = Server::start(&mut self.command("serve mcp.json --listen 127.0.0.1:0"));
+        let ada = trunkline::Client::builder().header("Authorization", format!("Bearer {ADAS_KEY}"));
+        let ada = ada.connect(gateway.url()).await.unwrap();
+        assert_eq!(ada.call("notes__read_file", json!({ "path": "a" })).await.unwrap().text(), "old");
+        assert!(self.run(&format!("audit verify --config mcp.json --head {HEAD}")).contains("7 calls"));
+    }
+}
+
+#[tokio::test]
+async fn a_released_store_opens_whole_and_moves_to_a_new_secret() {
+    let mut machine = Machine::released().await;
+    machine.assert_has_all_that_was_released().await;
+
+    machine.secrets = Some(SECRET.into());
+    assert!(machine.refusal("store reseal").contains("1 stored values were sealed with another secret"));
+    machine.secrets = Some(format!("{SECRET},{OLD_SECRET}"));
+    machine.run("store reseal");
+    machine.secrets = Some(SECRET.into());
+    assert_eq!(machine.run("call mcp.json own__read_file path=a"), "old");
+}
+
+#[tokio::test]
+async fn a_released_store_moves_to_postgresql_whole() {
+    let (mut machine, Some(place)) = (Machine::released().await, Place::postgres()) else { return };
+    let url = place.location().unwrap().0;
+    let copy = format!("store copy {}", url.replace("trunkline@", "trunkline:hunter2@"));
+    assert!(machine.refusal(&copy).contains("needs TRUNKLINE_SECRET"));
+    machine.secrets = Some(SECRET.into());
+    machine.run(&copy);
+    let again = machine.refusal(&copy);
+    assert!(again.contains("not empty") && !again.contains("hunter2"), "{again}");
+
+    machine.use_store(url);
+    for file in ["store.db", "secret"] {
+        fs::remove_file(machine.root.path().join("state").join(file)).unwrap();
+    }
+    machine.assert_has_all_that_was_released().await;
+    machine.run("audit prune --before 0s --config mcp.json");
+    assert!(machine.run("audit verify --config mcp.json").contains("1 calls"));
+}
+
+#[test]
+fn undo_of_another_machines_call_says_where_to_go() {
+    let Some(place) = Place::postgres() else { return };
+    let [there, here] = [(); 2].map(|()| Machine { secrets: Some(SECRET.into()), ..Machine::new() });
+    [&there, &here].iter().for_each(|machine| machine.use_store(place.location().unwrap().0));
+    there.run("call mcp.json notes__write_file path=a content=newer");
+    fs::write(here.root.path().join("notes/a"), "newer").unwrap();
+    let call: Value = serde_json::from_str(&here.run("audit --json --config mcp.json")).unwrap();
+    let undo = format!("undo {} --yes --config mcp.json", call["id"].as_str().unwrap());
+
+    let state = there.root.path().join("state");
+    assert!(here.refusal(&undo).contains(&format!("with the state folder {state:?}")));
+    there.run(&undo);
+    assert_eq!([there.note(), here.note()], ["new", "newer"]);
+}
