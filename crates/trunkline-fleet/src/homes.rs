@@ -48,6 +48,8 @@ pub enum Home {
 pub struct Loan {
     /// That node's id.
     pub node: Arc<str>,
+    /// Where it listens for other nodes.
+    pub address: Arc<str>,
     /// [`Lent::about`].
     pub about: Json,
     /// Takes and gives messages as a server on stdio does.
@@ -223,5 +225,5 @@ async fn loan(node: Node, response: http::Response<Incoming>) -> Result<Loan> {
     }
     let about = terms(response.headers()).unwrap_or(Json::NULL);
     let stream = TokioIo::new(hyper::upgrade::on(response).await.map_err(broken)?);
-    Ok(Loan { node: node.id, about, stream })
+    Ok(Loan { node: node.id, address: node.address, about, stream })
 }

@@ -92,7 +92,11 @@ impl Instance {
         }
     }
 
-    async fn borrow(&self, Loan { node, about, stream }: Loan) -> Result<Running, RpcError> {
+    async fn borrow(&self, Loan { node, address, about, stream }: Loan) -> Result<Running, RpcError> {
+        let user = crate::printable(&self.user.name);
+        self.upstream
+            .log
+            .add(format!("[trunkline] the copy of {user} runs on the node at {address}, which has its log"));
         let About { revision, is_fresh } = about.decode()?;
         let options = Options {
             revision: Some(Revision::LATEST),
