@@ -6,22 +6,22 @@ mod feed;
 mod guard;
 mod legacy;
 mod listener;
+mod lobby;
 mod modern;
 mod roaming;
 mod sessions;
 mod site;
 #[cfg(feature = "server-tls")]
 mod tls;
+mod upload;
 
 use std::convert::Infallible;
-use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::task::Poll;
 use std::time::Duration;
 
 pub use body::{Body, Response, refusal, text};
-use bytes::Bytes;
 pub use guard::Guard;
 use http::{Method, Request, header};
 pub use roaming::{Directory, Found};
@@ -46,6 +46,10 @@ pub struct Options {
     pub session_idle: Duration,
     /// The most legacy sessions of one user.
     pub max_sessions: usize,
+    /// The most bytes in one user's requests in progress. Those of up to 64 KiB are not counted.
+    pub max_pending_bytes: usize,
+    /// The most connections to a [`Site`] that have shown no token. Past that, the oldest is closed.
+    pub max_anonymous_connections: usize,
     /// How many bytes of a legacy stream are kept for a client that reconnects.
     pub replay_bytes: usize,
     /// How long calls in progress may take to finish at shutdown.
@@ -65,6 +69,8 @@ impl Default for Options {
             heartbeat: Duration::from_secs(15),
             session_idle: Duration::from_secs(1800),
             max_sessions: 20_000,
+            max_pending_bytes: 512 << 20,
+            max_anonymous_connections: 1024,
             replay_bytes: 256 << 10,
             drain_time: Duration::from_secs(30),
             drain_notice: Duration::ZERO,
@@ -84,6 +90,7 @@ pub struct Endpoint {
 struct Shared {
     options: Options,
     sessions: sessions::Table,
+    pending: upload::Pending,
     /// Shutdown has begun: `/readyz` fails, and no connection is kept for another request.
     is_leaving: AtomicBool,
     /// Streams that would never end by themselves end now.
@@ -97,10 +104,10 @@ struct Shared {
 impl Endpoint {
     /// An endpoint for `host`.
     pub fn new(host: Host, options: Options) -> Self {
-        let (sessions, is_leaving, draining, stopping, tasks) = Default::default();
+        let (sessions, pending, is_leaving, draining, stopping, tasks) = Default::default();
         Self {
             host: Arc::new(host),
-            shared: Arc::new(Shared { options, sessions, is_leaving, draining, stopping, tasks }),
+            shared: Arc::new(Shared { options, sessions, pending, is_leaving, draining, stopping, tasks }),
         }
     }
 
@@ -130,6 +137,7 @@ impl Endpoint {
                 user: guard.authenticate(&head.headers).await?,
                 head: &head,
             };
+            head.extensions.get().into_iter().for_each(lobby::Pass::stamp);
             match head.method {
                 Method::POST => visit.post(body).await,
                 Method::GET | Method::DELETE if head.headers.contains_key(SESSION_ID) => {
@@ -175,32 +183,13 @@ struct Visit<'a> {
     head: &'a http::request::Parts,
 }
 
-/// How long a client may take to send a body.
-const UPLOAD_TIME: Duration = Duration::from_secs(120);
-
-/// A small body is there at the second poll, so the clock starts only after that and most requests set no timer.
-async fn unless_slow(
-    mut upload: Pin<&mut impl Future<Output = Result<Bytes, RpcError>>>,
-) -> Result<Bytes, RpcError> {
-    let mut is_first_poll = true;
-    let prompt = std::future::poll_fn(|cx| match upload.as_mut().poll(cx) {
-        Poll::Pending if std::mem::take(&mut is_first_poll) => Poll::Pending,
-        outcome => Poll::Ready(outcome),
-    });
-    if let Poll::Ready(body) = prompt.await {
-        return body;
-    }
-    let slow = |_| RpcError::invalid_request("the body took too long to arrive").with_status(408);
-    Box::pin(tokio::time::timeout(UPLOAD_TIME, upload)).await.map_err(slow)?
-}
-
 impl Visit<'_> {
     async fn post<B: RequestBody>(&self, body: B) -> Result<Response, RpcError> {
         let (headers, limits) = (&self.head.headers, &self.host.limits.message);
         if !wire::has_media_type(headers, &JSON) {
             return Err(RpcError::invalid_request("Content-Type must be application/json").with_status(415));
         }
-        let body = unless_slow(pin!(wire::read_body(body, limits))).await?;
+        let body = self.upload(body).await?;
         let packet = scan(&body, limits);
         let old_sse = self.head.uri.query().and_then(|query| query.strip_prefix(legacy::OLD_SSE_QUERY));
         match self.shared.options.directory.as_ref().and_then(|_| old_sse.or(self.joined_session(&packet))) {
