@@ -28,12 +28,17 @@ pub fn types_of<'a>(schema: &'a Value, argument: &str) -> Vec<&'a str> {
     types
 }
 
+/// What a `$ref` within `root` leads to.
+pub fn resolve<'a>(root: &'a Value, reference: &str) -> Option<&'a Value> {
+    root.pointer(&percent_encoding::percent_decode_str(reference.strip_prefix('#')?).decode_utf8().ok()?)
+}
+
 /// A schema, and all that it refers to or is composed of.
 fn branches<'a>(root: &'a Value, start: &'a Value) -> Vec<&'a Value> {
     let (mut found, mut next) = (vec![start], 0);
     while let Some(&schema) = found.get(next).filter(|_| next < MAX_STEPS) {
         next += 1;
-        found.extend(schema["$ref"].as_str().and_then(|target| root.pointer(target.strip_prefix('#')?)));
+        found.extend(schema["$ref"].as_str().and_then(|target| resolve(root, target)));
         found.extend(["anyOf", "oneOf", "allOf"].iter().filter_map(|key| schema[key].as_array()).flatten());
     }
     found

@@ -57,3 +57,10 @@ fn quoting_is_no_way_round_the_depth_limit() {
     assert_eq!(unquote(&schema(), &json!({ "filter": deep }).into()), None);
     assert!(from_text(&schema(), "filter", &deep).is_err());
 }
+
+#[test]
+fn a_reference_may_be_percent_encoded() {
+    let reference = serde_json::json!({ "$ref": "#/$defs/%E5%9F%8E%E5%B8%82" });
+    let schema = serde_json::json!({ "properties": { "city": reference }, "$defs": { "城市": { "type": "integer" } } });
+    assert_eq!(trunkline_proto::arguments::types_of(&schema, "city"), ["integer"]);
+}

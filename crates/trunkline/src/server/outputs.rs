@@ -68,7 +68,7 @@ macro_rules! outputs {
 outputs!(ToolOutput::into_tool_result() -> Object {
     String => |text| Object::tool_text(&text);
     &str => |text| Object::tool_text(text);
-    bool, i32, i64, u32, u64, usize, f32, f64 => |value| Object::tool_text(&value.to_string());
+    bool, i8, i16, i32, i64, i128, isize, u8, u16, u32, u64, u128, usize, f32, f64 => |value| Object::tool_text(&value.to_string());
     () => |()| Object::tool_text("Done.");
     Content => |block| Object::complete().with("content", RawJson::of(&[block]));
     Vec<Content> => |blocks| Object::complete().with("content", RawJson::of(&blocks));
