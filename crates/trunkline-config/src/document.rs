@@ -96,6 +96,8 @@ fn hint(message: &str, text: &str, offset: usize) -> &'static str {
         " The line has typographic quotes or full-width punctuation: use plain ones."
     } else if line.contains(['\u{a0}', '\u{200b}', '\u{3000}', '\u{feff}']) {
         " The line has an invisible character, such as a no-break space: type it again."
+    } else if message == "Unexpected word" {
+        " Put text in quotes. The only bare words are true, false and null."
     } else {
         ""
     }

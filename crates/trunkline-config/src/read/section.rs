@@ -35,6 +35,12 @@ pub(super) fn read(files: &Files, entries: &[Found], notes: &mut Notes) -> Resul
     let settings = deserialize(value)
         .map_err(|(keys, message)| section.error_at(&keys, mask(&explain(&message), &notes.secrets)))?;
 
+    if let Some(keys) = name_that_cannot_match(&settings) {
+        let message =
+            "a name is empty or has white space at an end, so the rule would pass it by. Correct it.";
+        return Err(section.error_at(&keys, message));
+    }
+
     let names = || entries.iter().map(|found| found.node.key());
     let in_servers = settings.servers.keys().map(|name| (name, vec!["servers".into(), name.clone()]));
     let in_profiles = settings.profiles.iter().flat_map(|(profile, members)| {
@@ -50,6 +56,22 @@ pub(super) fn read(files: &Files, entries: &[Found], notes: &mut Notes) -> Resul
         }
         None => Ok((settings, faults)),
     }
+}
+
+/// Users, resources and methods have no complete list that would show a rule to be idle.
+fn name_that_cannot_match(settings: &Settings) -> Option<KeyPath> {
+    settings.rules.iter().enumerate().find_map(|(index, rule)| {
+        let lists = [
+            ("who", &rule.who),
+            ("approvers", &rule.approvers),
+            ("resources", &rule.resources),
+            ("methods", &rule.methods),
+        ];
+        let is_wrong = |name: &String| name.is_empty() || name.trim() != name;
+        let (key, _) =
+            lists.iter().find(|(_, names)| names.iter().flat_map(|names| names.as_slice()).any(is_wrong))?;
+        Some(vec!["rules".into(), index.to_string(), (*key).into()])
+    })
 }
 
 /// The settings, or the keys that lead to a fault and its message.
@@ -118,7 +140,8 @@ fn fill(node: &Node, variables: &mut Variables, faults: &mut Faults) -> Result<V
     }
 }
 
-/// Turns serde's "unknown field `a`, expected one of `b`, `c`" into a message that names the nearest.
+/// Turns serde's "unknown field `a`, expected one of `b`, `c`" into a message that names the nearest,
+/// and its names of Rust types into words.
 fn explain(message: &str) -> String {
     let mut quoted = message.split('`').skip(1).step_by(2);
     match quoted.next() {
@@ -126,6 +149,10 @@ fn explain(message: &str) -> String {
         Some(value) if message.starts_with("unknown variant") => {
             format!("{message}.{}", suggest(value, quoted))
         }
-        _ => message.into(),
+        _ => match message.rsplit_once("expected ") {
+            Some((fault, "usize" | "u64" | "u32")) => format!("{fault}expected a whole number, 0 or more"),
+            Some((fault, "f64")) => format!("{fault}expected a number"),
+            _ => message.into(),
+        },
     }
 }

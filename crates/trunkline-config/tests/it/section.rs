@@ -61,3 +61,15 @@ fn a_remote_server_cannot_have_a_sandbox() {
     let text = r#"{"mcpServers": {"s": {"url": "http://a.example"}}, "trunkline": {"servers": {"s": {"sandbox": {}}}}}"#;
     assert_says(broken(&Home::new().config(text).unwrap().servers[0]), &["sandbox"]);
 }
+
+#[test]
+fn a_slip_in_a_value_is_refused_in_plain_words() {
+    for (section, words) in [
+        (r#"{"rules": [{"who": "ada ", "action": "deny"}]}"#, ["trunkline.rules.0.who", "white space"]),
+        (r#"{"rules": [{"resources": ["a:*", ""], "action": "deny"}]}"#, ["rules.0.resources", "empty"]),
+        (r#"{"limits": {"maxDepth": "n/a"}}"#, ["limits.maxDepth", "expected a whole number"]),
+        (r#"{"limits": {"maxCallSeconds": NaN}}"#, ["line 1", "Put text in quotes"]),
+    ] {
+        assert_says(Home::new().config(&format!(r#"{{"trunkline": {section}}}"#)).unwrap_err(), &words);
+    }
+}
