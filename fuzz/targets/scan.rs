@@ -136,6 +136,7 @@ fn written(message: &Message) -> Message {
     let line = message.to_vec();
     assert!(!line.contains(&b'\n') && !line.contains(&b'\r'));
     serde_json::from_slice::<&RawValue>(&line).expect("we write JSON");
+    assert_eq!(message.to_pieces().collect::<Vec<_>>().concat(), line);
     match scan(&line.into(), &MessageLimits::default()) {
         Ok(Packet::One(message)) => message,
         other => panic!("we cannot read what we wrote: {other:?}"),
