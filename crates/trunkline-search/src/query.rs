@@ -1,7 +1,5 @@
 //! Ranking the tools for a query.
 
-use rustc_hash::FxHashMap;
-
 use crate::fields::beginning;
 use crate::index::Index;
 use crate::lexicon::{LEXICON, stem};
@@ -41,11 +39,17 @@ impl Index {
     /// name is the query comes first.
     pub fn search(&self, query: &str, limit: usize, allowed: impl Fn(usize) -> bool) -> Vec<usize> {
         let scores = self.score(&self.understand(beginning(query)));
-        let is_named = |tool: usize| {
-            let name = &self.tools[tool].name;
-            let prefix = query.trim().strip_suffix(name).filter(|_| !name.is_empty());
-            prefix.is_some_and(|prefix| prefix.is_empty() || prefix.ends_with("__") && !prefix.contains(' '))
-        };
+        let whole = query.trim();
+        let first_word = beginning(whole).split(' ').next().unwrap_or_default();
+        let after_prefixes =
+            (0..=first_word.len()).filter(|at| first_word.as_bytes()[..*at].ends_with(b"__"));
+        let names: Vec<&str> = [0]
+            .into_iter()
+            .chain(after_prefixes)
+            .map(|at| &whole[at..])
+            .filter(|name| !name.is_empty())
+            .collect();
+        let is_named = |tool: usize| names.contains(&self.tools[tool].name.as_str());
         let mut ranked: Vec<(usize, f32)> = (scores.iter().enumerate())
             .filter(|(tool, score)| (score.text > 0.0 || is_named(*tool)) && allowed(*tool))
             .map(|(tool, score)| (tool, score.text * (1.0 + NAME_BONUS * score.name.min(1.0))))
@@ -60,8 +64,15 @@ impl Index {
         for (tool, score) in &mut ranked {
             *score += SERVER_BONUS * best_of_server[self.tools[*tool].server];
         }
-        ranked.sort_by(|a, b| is_named(b.0).cmp(&is_named(a.0)).then(b.1.total_cmp(&a.1)));
-        ranked.into_iter().take(limit).map(|(tool, _)| tool).collect()
+        let order = |a: &(usize, f32), b: &(usize, f32)| {
+            is_named(b.0).cmp(&is_named(a.0)).then(b.1.total_cmp(&a.1)).then(a.0.cmp(&b.0))
+        };
+        if limit < ranked.len() {
+            ranked.select_nth_unstable_by(limit, order);
+            ranked.truncate(limit);
+        }
+        ranked.sort_unstable_by(order);
+        ranked.into_iter().map(|(tool, _)| tool).collect()
     }
 
     fn understand(&self, query: &str) -> Vec<Alternatives> {
@@ -116,17 +127,20 @@ impl Index {
     /// Each word counts once for a tool, by its best alternative.
     fn score(&self, words: &[Alternatives]) -> Vec<Score> {
         let mut scores = vec![Score::default(); self.tools.len()];
-        let mut best = FxHashMap::<usize, Score>::default();
+        let mut best = scores.clone();
         for alternatives in words {
             for (term, worth) in alternatives {
                 let closeness = worth / self.rarity(*term);
                 for posting in &self.postings[*term] {
-                    let score = best.entry(posting.tool).or_default();
+                    let score = &mut best[posting.tool];
                     score.text = score.text.max(worth * posting.strength);
                     score.name = score.name.max(closeness * posting.name_share);
                 }
             }
-            for (tool, score) in best.drain() {
+            for tool in
+                alternatives.iter().flat_map(|(term, _)| &self.postings[*term]).map(|posting| posting.tool)
+            {
+                let score = std::mem::take(&mut best[tool]);
                 scores[tool].text += score.text;
                 scores[tool].name += score.name;
             }
