@@ -147,6 +147,10 @@ section! {
         pub max_call_seconds: f64 = 3600.0,
         /// How long a server may take to start.
         pub start_timeout_seconds: f64 = 120.0,
+        /// The most bytes in one user's HTTP requests in progress. Those of up to 64 KiB are not counted.
+        pub max_pending_bytes: usize = 512 << 20,
+        /// The most connections that have shown no token. Past that, the oldest is closed.
+        pub max_anonymous_connections: usize = 1024,
         /// The most legacy sessions of one user.
         pub max_sessions: usize = 20_000,
         /// How long a legacy session lasts without a request or an open stream.

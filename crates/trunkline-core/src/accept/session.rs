@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
 use futures_util::future::join_all;
 use rustc_hash::FxHashMap;
@@ -32,6 +32,8 @@ pub struct Session {
     /// Where messages that belong to no call go.
     pub(super) standalone: Arc<dyn Outlet>,
     pub(super) state: Mutex<State>,
+    /// Replies that wait for room in `standalone`.
+    unsent: AtomicUsize,
 }
 
 #[derive(Default)]
@@ -71,7 +73,7 @@ impl Session {
                 roots_changed: tokio::sync::Notify::new(),
                 answerer: Arc::new(Standalone(session.clone())),
             });
-            Self { host, user, link, standalone, state: Mutex::default() }
+            Self { host, user, link, standalone, state: Mutex::default(), unsent: AtomicUsize::new(0) }
         })
     }
 
@@ -154,9 +156,14 @@ impl Session {
                 }
             },
         };
+        let session = self.clone();
         Some(Box::pin(async move {
             let reply = work.await?;
-            outlet.ready().await;
+            // A client that goes on sending and never reads must come to the outlet's own limit.
+            if session.unsent.fetch_add(1, Ordering::Relaxed) < session.host.limits.max_calls {
+                outlet.ready().await;
+            }
+            session.unsent.fetch_sub(1, Ordering::Relaxed);
             outlet.send(&reply);
             Some(())
         }))

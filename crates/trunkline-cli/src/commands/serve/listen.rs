@@ -111,6 +111,8 @@ impl Args {
             guard: Guard { hosts, origins, ..guard },
             session_idle: Duration::from_secs(limits.session_idle_seconds),
             max_sessions: limits.max_sessions,
+            max_pending_bytes: limits.max_pending_bytes,
+            max_anonymous_connections: limits.max_anonymous_connections,
             drain_notice: Duration::from_secs(self.drain_notice.map_or(fleet.is_some().into(), Into::into)),
             directory: fleet.map(|fleet| fleet as _),
             public_path: public.map(|url| without_endpoint(url.path()).into()).unwrap_or_default(),
