@@ -11,6 +11,8 @@ mod guards;
 mod help;
 mod inspector;
 mod interop;
+#[cfg(target_os = "linux")]
+mod limits;
 #[cfg(unix)]
 mod manual;
 mod servers;
