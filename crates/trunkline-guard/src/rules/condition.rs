@@ -12,6 +12,8 @@ const TYPE_NAMES: [&str; 10] =
     ["bool", "bytes", "double", "int", "list", "map", "null_type", "string", "type", "uint"];
 /// Bounds the loops of one condition, whose length the caller's arguments decide.
 const MAX_ITERATIONS: u64 = 100_000;
+/// Bounds the memory that arguments take as CEL's values, which is dozens of bytes each.
+const MAX_VALUES: usize = 1_000_000;
 
 static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
     let mut env = Env::stdlib();
@@ -23,6 +25,8 @@ pub struct Condition {
     program: Program,
     /// Indexes into [`VARIABLES`].
     reads: Vec<usize>,
+    source: String,
+    folded_source: String,
 }
 
 impl Condition {
@@ -35,7 +39,12 @@ impl Condition {
         let references = program.references();
         let names = references.variables().into_iter().filter(|name| !TYPE_NAMES.contains(name));
         let reads = names.map(index).collect::<Result<_, _>>()?;
-        Ok(Self { program, reads })
+        Ok(Self { program, reads, source: source.into(), folded_source: fold(source) })
+    }
+
+    /// Whether it may mean the argument `name`, but writes that in another case.
+    fn spells_otherwise(&self, (name, folded): &(String, String)) -> bool {
+        self.folded_source.matches(folded).count() > self.source.matches(name).count()
     }
 }
 
@@ -46,6 +55,8 @@ pub struct Facts<'a> {
     request: &'a Request,
     context: cel::Context<'static, 'static>,
     is_made: [bool; VARIABLES.len()],
+    /// The arguments' names, as given and folded, once `args` is made.
+    names: Vec<(String, String)>,
 }
 
 impl<'a> Facts<'a> {
@@ -56,6 +67,7 @@ impl<'a> Facts<'a> {
             request,
             context: cel::Context::with_env(ENV.clone()),
             is_made: Default::default(),
+            names: Vec::new(),
         }
     }
 
@@ -63,7 +75,11 @@ impl<'a> Facts<'a> {
         for &index in &condition.reads {
             if !std::mem::replace(&mut self.is_made[index], true) {
                 let value = match VARIABLES[index] {
-                    "args" => arguments(&arguments_of(self.request, self.target))?,
+                    "args" => {
+                        let value;
+                        (value, self.names) = arguments(&arguments_of(self.request, self.target))?;
+                        value
+                    }
                     "user" => self.user.name.as_str().into(),
                     "groups" => self.user.groups.clone().into(),
                     "server" => self.target.server.as_str().into(),
@@ -72,6 +88,7 @@ impl<'a> Facts<'a> {
                 self.context.add_variable_from_value(VARIABLES[index], value);
             }
         }
+        self.check_case(condition)?;
         match condition.program.execute(&self.context) {
             Ok(Value::Bool(holds)) => Ok(holds),
             Ok(_) => Err("it gave neither true nor false".into()),
@@ -84,6 +101,21 @@ impl<'a> Facts<'a> {
             // The other errors quote values, which may be secret.
             Err(_) => Err("an argument has a type or value that it cannot handle".into()),
         }
+    }
+
+    /// A server that ignores case reads `Path` as its `path`, where the condition would find none.
+    fn check_case(&self, condition: &Condition) -> Result<(), String> {
+        let mut suspects = self.names.iter().filter(|name| condition.spells_otherwise(name)).peekable();
+        let definition = suspects.peek().and(self.target.definition.as_ref());
+        let Some(declared) = definition.and_then(|tool| tool.at(&["inputSchema", "properties"])?.to_object())
+        else {
+            return Ok(());
+        };
+        let folded: HashSet<_> = declared.iter().map(|(name, _)| fold(name)).collect();
+        if suspects.any(|(name, its_fold)| folded.contains(its_fold) && !declared.has(name)) {
+            return Err("an argument is named as in the tool's schema, but for its case".into());
+        }
+        Ok(())
     }
 }
 
@@ -105,40 +137,63 @@ pub fn check_unambiguous(json: &Json) -> Result<(), String> {
     arguments(json).map(drop)
 }
 
-fn arguments(json: &Json) -> Result<Value, String> {
-    let members = members(json)?;
-    // Go's decoder, for one, ignores the case of a field's name.
-    let mut folded = HashSet::new();
-    let fold = |key: &str| key.to_uppercase().to_lowercase();
-    if members.len() > 1 && !members.iter().all(|(key, _)| folded.insert(fold(key))) {
+/// Go's decoder, for one, ignores the case of a field's name.
+fn fold(name: &str) -> String {
+    if name.is_ascii() { name.to_ascii_lowercase() } else { name.to_uppercase().to_lowercase() }
+}
+
+/// The arguments, and their names as given and folded.
+fn arguments(json: &Json) -> Result<(Value, Vec<(String, String)>), String> {
+    let mut reader = Reader { left: MAX_VALUES };
+    let members = reader.members(json)?;
+    let names: Vec<_> = members.iter().map(|(name, _)| (name.to_owned(), fold(name))).collect();
+    let mut seen = HashSet::new();
+    if names.len() > 1 && !names.iter().all(|(_, folded)| seen.insert(folded)) {
         return Err("two arguments have the same name, but for its case".into());
     }
-    map(&members)
+    Ok((reader.map(&members)?, names))
 }
 
-fn members(json: &Json) -> Result<Object, String> {
-    let members = Object::parse_with_repeats(json).map_err(|_| "the arguments are not an object")?;
-    if members.repeated_key().is_some() {
-        Err("a key occurs twice in the arguments".into())
-    } else {
+/// Makes CEL's values from JSON, up to a limit.
+struct Reader {
+    left: usize,
+}
+
+impl Reader {
+    fn count(&mut self, values: usize) -> Result<(), String> {
+        let over = || format!("the arguments have over {MAX_VALUES} values");
+        self.left.checked_sub(values).map(|left| self.left = left).ok_or_else(over)
+    }
+
+    fn members(&mut self, json: &Json) -> Result<Object, String> {
+        let members = Object::parse_with_repeats(json).map_err(|_| "the arguments are not an object")?;
+        self.count(members.iter().count())?;
+        if members.repeated_key().is_some() {
+            return Err("a key occurs twice in the arguments".into());
+        }
         Ok(members)
     }
-}
 
-fn map(members: &Object) -> Result<Value, String> {
-    let members = members.iter().map(|(key, json)| Ok((key, value(json)?)));
-    members.collect::<Result<HashMap<_, _>, String>>().map(Into::into)
-}
+    fn map(&mut self, members: &Object) -> Result<Value, String> {
+        let members = members.iter().map(|(key, json)| Ok((key, self.value(json)?)));
+        members.collect::<Result<HashMap<_, _>, String>>().map(Into::into)
+    }
 
-fn value(json: &Json) -> Result<Value, String> {
-    Ok(match json.as_bytes().first() {
-        Some(b'{') => map(&members(json)?)?,
-        Some(b'[') => json.items().map(|item| value(&item)).collect::<Result<Vec<_>, _>>()?.into(),
-        Some(b'"') => json.as_str().ok_or("a string in the arguments cannot be read")?.into_owned().into(),
-        Some(b't' | b'f') => Value::Bool(json.is_true()),
-        Some(b'n') => Value::Null,
-        _ => number(json.text()),
-    })
+    fn value(&mut self, json: &Json) -> Result<Value, String> {
+        Ok(match json.as_bytes().first() {
+            Some(b'{') => self.members(json).and_then(|members| self.map(&members))?,
+            Some(b'[') => {
+                let items = json.items().map(|item| self.count(1).and_then(|()| self.value(&item)));
+                items.collect::<Result<Vec<_>, _>>()?.into()
+            }
+            Some(b'"') => {
+                json.as_str().ok_or("a string in the arguments cannot be read")?.into_owned().into()
+            }
+            Some(b't' | b'f') => Value::Bool(json.is_true()),
+            Some(b'n') => Value::Null,
+            _ => number(json.text()),
+        })
+    }
 }
 
 /// An integer beyond 64 bits becomes a double, kept clear of every integer that CEL can write.

@@ -9,24 +9,28 @@ use crate::text::matches;
 /// A target with every name that a rule may know it by.
 pub struct Spellings<'a> {
     target: &'a Target,
-    /// For a resource, its URIs as a server is likely to read them.
-    normal: Vec<String>,
+    /// For a resource, its URIs in both ways that a server is likely to read them.
+    normal: Vec<[String; 2]>,
 }
 
 impl<'a> Spellings<'a> {
     pub fn of(target: &'a Target) -> Self {
         let uris = names(target).filter(|_| target.kind == TargetKind::Resource);
-        Self { target, normal: uris.map(|uri| normal_uri(uri)).collect() }
+        Self { target, normal: uris.map(|uri| normal_uris(uri)).collect() }
     }
 
-    /// Any spelling is enough to restrict a resource, and only the normal one to allow it.
+    /// Any spelling is enough to restrict a resource, and only both normal ones to allow it.
     fn fit(&self, pattern: &str, action: Action) -> bool {
         let as_given = || names(self.target).any(|name| matches(pattern, name));
         if self.target.kind != TargetKind::Resource {
             return as_given();
         }
-        let pattern = normal_uri(pattern);
-        self.normal.iter().any(|uri| matches(&pattern, uri)) || (action != Action::Allow && as_given())
+        let patterns = normal_uris(pattern);
+        let mut fits = self.normal.iter().map(|uris| [0, 1].map(|way| matches(&patterns[way], &uris[way])));
+        match action {
+            Action::Allow => fits.any(|fits| fits == [true; 2]),
+            _ => fits.any(|fits| fits != [false; 2]) || as_given(),
+        }
     }
 }
 
@@ -34,11 +38,16 @@ fn names(target: &Target) -> impl Iterator<Item = &String> + Clone {
     std::iter::once(&target.name).chain(&target.aliases)
 }
 
+/// With its query and fragment left alone, and with them taken as more of the path, as `{+path}` takes them.
+fn normal_uris(uri: &str) -> [String; 2] {
+    let (path, query) = uri.split_at(uri.find(['?', '#']).unwrap_or(uri.len()));
+    [normal_uri(path) + query, normal_uri(uri)]
+}
+
 /// Without escapes, dot segments or doubled slashes, and with scheme and host in lower case.
 fn normal_uri(uri: &str) -> String {
-    let (uri, query) = uri.split_at(uri.find(['?', '#']).unwrap_or(uri.len()));
     let decoded = percent_decode_str(uri).decode_utf8_lossy().replace('\\', "/");
-    let Some((scheme, rest)) = decoded.split_once(":/") else { return decoded + query };
+    let Some((scheme, rest)) = decoded.split_once(":/") else { return decoded };
     let (host, path) =
         rest.strip_prefix('/').map_or(("", rest), |rest| rest.split_once('/').unwrap_or((rest, "")));
     let mut segments = Vec::new();
@@ -51,7 +60,7 @@ fn normal_uri(uri: &str) -> String {
     }
     let origin = format!("{scheme}://{host}").to_lowercase();
     let origin = if origin == "file://localhost" { "file://" } else { &origin };
-    segments.iter().fold(origin.to_owned(), |uri, segment| uri + "/" + segment) + query
+    segments.iter().fold(origin.to_owned(), |uri, segment| uri + "/" + segment)
 }
 
 fn by_kind(rule: &Rule) -> [(TargetKind, Option<&Patterns>); 4] {

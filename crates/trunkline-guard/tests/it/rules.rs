@@ -1,12 +1,12 @@
 use serde_json::{Value, json};
 use trunkline_config::settings::{Action, Rule};
-use trunkline_core::{Target, TargetKind};
+use trunkline_core::{Target, TargetKind, User};
 use trunkline_guard::{GuardError, Rules};
 use trunkline_testkit::{Place, on_both_stores};
 
 use crate::{Rig, assert_refused, caller, request, tool};
 
-on_both_stores!(a_denied_call_is_recorded_and_reaches_nothing,);
+on_both_stores!(a_denied_call_is_recorded_and_reaches_nothing);
 
 fn compile(rules: Value) -> Result<Rules, GuardError> {
     Rules::new(&serde_json::from_value::<Vec<Rule>>(rules).unwrap())
@@ -63,6 +63,35 @@ fn a_condition_that_cannot_be_evaluated_denies() {
 }
 
 #[test]
+fn an_argument_in_another_case_than_its_schemas_denies() {
+    let rules =
+        compile(json!([{ "when": "has(args.path) && args.path == '/etc'", "action": "ask" }])).unwrap();
+    for (declared, wanted) in [("path", Action::Deny), ("Path", Action::Allow)] {
+        let definition = json!({ "inputSchema": { "properties": { declared: {} } } });
+        let target = Target { definition: Some(definition.into()), ..tool("a") };
+        assert_eq!(action(&rules, "ada", &target, r#"{"Path":"/etc"}"#), wanted);
+        assert_eq!(action(&rules, "ada", &target, r#"{"path":"/etc"}"#), Action::Ask);
+    }
+}
+
+#[test]
+fn a_condition_reads_a_million_values_and_no_more() {
+    let rules = compile(json!([{ "when": "has(args.path)", "action": "ask" }])).unwrap();
+    let with = |items: usize| {
+        action(&rules, "ada", &tool("a"), &format!(r#"{{"z":[{}0]}}"#, "0,".repeat(items - 1)))
+    };
+    assert_eq!([with(999_999), with(1_000_000)], [Action::Allow, Action::Deny]);
+}
+
+#[test]
+fn a_change_of_groups_counts_at_once() {
+    let rules = compile(json!([{ "who": "group:dev", "action": "deny" }])).unwrap();
+    let offers =
+        |group: &str| rules.offers(&User { groups: vec![group.into()], ..User::named("ada") }, &tool("a"));
+    assert_eq!(["dev", "ops", "dev"].map(offers), [false, true, false]);
+}
+
+#[test]
 fn conditions_see_exact_values() {
     for (when, arguments, holds) in [
         ("args.n == 9007199254740993", r#"{"n":9007199254740993}"#, true),
@@ -92,12 +121,14 @@ fn no_spelling_of_a_uri_escapes_its_rule() {
     ]))
     .unwrap();
     let read = |uri| action(&rules, "ada", &Target { kind: TargetKind::Resource, ..tool(uri) }, "{}");
-    assert_eq!(read("file:///public/a%20b"), Action::Allow);
+    assert_eq!(read("file:///public/a%20b?from=a/../b"), Action::Allow);
     for uri in [
         "file:///public/../private/a",
         "file:///public/%2e%2e/%70rivate/a",
         "FILE://localhost//private/a",
         "file:/private/a",
+        "file:///public/a?/../../private/a",
+        "file:///public/a#/../../private/a",
     ] {
         assert_eq!(read(uri), Action::Deny, "{uri}");
     }
