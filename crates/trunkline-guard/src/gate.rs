@@ -123,7 +123,9 @@ impl Gate {
                 None => self.shared.audit.start(&start, None),
             }
         });
-        let recorded = match recording {
+        // A call that has waited for the store in vain does not wait again for its record.
+        let is_store_away = early.as_ref().is_some_and(|reply| reply.as_ref().is_err_and(is_unavailable));
+        let recorded = match recording.filter(|_| !is_store_away) {
             Some(recording) => Some(recording.await),
             None => None,
         };
@@ -200,11 +202,15 @@ fn denial(verdict: &Verdict, target: &Target) -> RpcError {
     RpcError::denied(format_args!("{} is denied by rule {label}{why}", target.name))
 }
 
+fn is_unavailable(error: &RpcError) -> bool {
+    error.status == Some(503)
+}
+
 /// The outcome of a call that did not get past the gate.
 fn refusal_outcome(reply: &Reply) -> Outcome {
     match (reply, Outcome::of(reply)) {
         (Err(error), _) if error.code == code::BUSY => Outcome::Limited,
-        (Err(error), _) if error.status == Some(503) => Outcome::Error,
+        (Err(error), _) if is_unavailable(error) => Outcome::Error,
         (_, Outcome::Error) => Outcome::Denied,
         (_, outcome) => outcome,
     }

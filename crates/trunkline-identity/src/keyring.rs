@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, RwLock};
 use trunkline_core::{CancellationToken, User};
-use trunkline_store::{Hearer, Mirror, Store};
+use trunkline_store::{Heard, Hearer, Mirror, Store};
 
 use crate::Result;
 use crate::keys::{Key, Keys, TOPIC, hash};
@@ -77,8 +77,12 @@ impl Keyring {
 async fn follow(ring: Weak<Keyring>, mut notices: Hearer) {
     let mut last_seen = Instant::now();
     loop {
-        let _ = tokio::time::timeout(POLL, notices.next()).await;
+        let heard = tokio::time::timeout(POLL, notices.next()).await;
         let Some(ring) = ring.upgrade() else { return };
+        if heard == Ok(Heard::Missed) {
+            // A database that was restored, or replaced by its standby, may count the same number twice.
+            *ring.seen.lock() = None;
+        }
         match ring.update().await {
             Ok(()) => last_seen = Instant::now(),
             Err(error) if last_seen.elapsed() > MAX_BLINDNESS && !ring.mirror.is_fresh() => {

@@ -176,7 +176,8 @@ impl Undo {
     /// The database is apart from the main store: it is large, and its paths mean something only here.
     async fn journal(&self) -> Result<&Journal> {
         let open = || async {
-            Journal::open(Store::open(&self.state, Some(("sqlite:undo.db", &self.state))).await?).await
+            Journal::open(Box::pin(Store::open(&self.state, Some(("sqlite:undo.db", &self.state)))).await?)
+                .await
         };
         self.opened.get_or_try_init(open).await
     }

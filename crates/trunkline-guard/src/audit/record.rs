@@ -55,6 +55,8 @@ impl Outcome {
                 _ => Self::Ok,
             },
             Err(error) if error.fault == Some(Fault::Cancelled) => Self::Cancelled,
+            // Only a layer of ours sets a status, so a server cannot pass its failure off as a refusal.
+            Err(error) if error.status == Some(403) && error.fault.is_none() => Self::Denied,
             Err(_) => Self::Error,
         }
     }

@@ -64,7 +64,7 @@ impl Connection {
     pub async fn run(&self, sql: &str, params: &[Value<'_>]) -> Result<Answer> {
         let run = async {
             let statement = self.prepare(sql, params.iter().map(dialect::type_of).collect()).await?;
-            let parameters: Vec<_> = params.iter().map(|value| Parameter(value)).collect();
+            let parameters: Vec<_> = params.iter().map(Parameter).collect();
             let (mut stream, mut rows) = (pin!(self.client.query_raw(&statement, parameters).await?), vec![]);
             while let Some(row) = stream.try_next().await? {
                 let cells = (0..row.len()).map(|column| row.try_get(column).map(|Cell(value)| value));

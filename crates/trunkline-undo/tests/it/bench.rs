@@ -8,7 +8,7 @@ use crate::{Desk, shell};
 #[tokio::test]
 #[ignore = "a measurement"]
 async fn a_write_among_50_000_files_against_git_status() {
-    let desk = Desk::new("");
+    let desk = Desk::new(&trunkline_testkit::Place::sqlite(), "").await;
     for number in 0..50_000 {
         let folder = desk.notes.join(format!("{}/{}", number / 1000, number / 50 % 20));
         fs::create_dir_all(&folder).unwrap();

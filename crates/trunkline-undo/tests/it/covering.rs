@@ -1,15 +1,24 @@
 use std::fs;
 
 use tokio::sync::oneshot;
+use trunkline_testkit::{Place, on_both_stores};
 use trunkline_undo::UndoError;
 
 use crate::Desk;
 
-#[tokio::test]
-async fn overlapping_calls_keep_their_own_changes() {
-    let outer = Desk::new("mkdir inner");
-    let inner = Desk { notes: outer.notes.join("inner"), ..outer.reopened() };
-    let desks = [outer.clone(), outer.clone(), outer.reopened(), inner];
+on_both_stores!(
+    overlapping_calls_keep_their_own_changes,
+    a_call_whose_process_died_can_be_undone,
+    content_is_stored_once_and_a_call_past_the_quota_is_not_run,
+    a_folder_with_too_many_files_is_not_covered,
+    a_call_that_is_sent_twice_is_undone_as_one,
+    only_calls_that_changed_something_are_listed,
+);
+
+async fn overlapping_calls_keep_their_own_changes(place: Place) {
+    let outer = Desk::new(&place, "mkdir inner").await;
+    let inner = Desk { notes: outer.notes.join("inner"), ..outer.reopened().await };
+    let desks = [outer.clone(), outer.clone(), outer.reopened().await, inner];
     let calls = desks.iter().cloned().enumerate().map(|(id, desk)| {
         let file = outer.notes.join(format!("inner/{id}"));
         let work = async move {
@@ -26,10 +35,10 @@ async fn overlapping_calls_keep_their_own_changes() {
     }
 }
 
-#[tokio::test]
-async fn a_call_whose_process_died_can_be_undone() {
-    let desk = Desk::new("echo old > a");
-    let (dying, file, (written, is_written)) = (desk.reopened(), desk.notes.join("a"), oneshot::channel());
+async fn a_call_whose_process_died_can_be_undone(place: Place) {
+    let desk = Desk::new(&place, "echo old > a").await;
+    let (dying, file, (written, is_written)) =
+        (desk.reopened().await, desk.notes.join("a"), oneshot::channel());
     let work = async move {
         fs::write(file, "half").unwrap();
         written.send(()).unwrap();
@@ -47,9 +56,8 @@ async fn a_call_whose_process_died_can_be_undone() {
     assert_eq!(fs::read_to_string(desk.notes.join("a")).unwrap(), "old\n");
 }
 
-#[tokio::test]
-async fn content_is_stored_once_and_a_call_past_the_quota_is_not_run() {
-    let mut desk = Desk::new("head -c 600 /dev/urandom > a; cp a b; cp a c");
+async fn content_is_stored_once_and_a_call_past_the_quota_is_not_run(place: Place) {
+    let mut desk = Desk::new(&place, "head -c 600 /dev/urandom > a; cp a b; cp a c").await;
     desk.settings.quota_bytes = 1000;
     let before = desk.picture();
     desk.run("fills", "head -c 600 /dev/urandom > a").await.unwrap();
@@ -63,16 +71,25 @@ async fn content_is_stored_once_and_a_call_past_the_quota_is_not_run() {
     assert!(matches!(desk.restore("fills").await, Err(UndoError::Unknown(_))));
 }
 
-#[tokio::test]
-async fn a_folder_with_too_many_files_is_not_covered() {
-    let mut desk = Desk::new("touch a b c");
+async fn a_folder_with_too_many_files_is_not_covered(place: Place) {
+    let mut desk = Desk::new(&place, "touch a b c").await;
     desk.settings.max_files = 2;
     assert!(desk.run("call", "true").await.unwrap_err().message.contains("undo.maxFiles"));
 }
 
-#[tokio::test]
-async fn only_calls_that_changed_something_are_listed() {
-    let desk = Desk::new("echo 1 > a");
+async fn a_call_that_is_sent_twice_is_undone_as_one(place: Place) {
+    let desk = Desk::new(&place, "echo 0 > a").await;
+    let before = desk.picture();
+    for script in ["true", "echo 1 > a", "echo 2 > a; touch b"] {
+        desk.run("call", script).await.unwrap();
+    }
+    assert_eq!(desk.undo.recent(9).await.unwrap().len(), 1);
+    desk.restore("call").await.unwrap();
+    assert_eq!(desk.picture(), before);
+}
+
+async fn only_calls_that_changed_something_are_listed(place: Place) {
+    let desk = Desk::new(&place, "echo 1 > a").await;
     desk.run("idle", "echo 1 > a").await.unwrap();
     desk.run("busy", "echo 2 > a").await.unwrap();
     let ids: Vec<_> = desk.undo.recent(9).await.unwrap().into_iter().map(|call| call.id).collect();

@@ -15,6 +15,8 @@ use parking_lot::Mutex;
 use trunkline_config::settings::UndoSettings;
 use trunkline_core::{BoxFuture, Context, Layer, Next, Service, Target, User};
 use trunkline_proto::{Method, Object, Reply, Request};
+use trunkline_store::Store;
+use trunkline_testkit::Place;
 use trunkline_undo::{Undo, UndoError, UndoLayer, with_call_id};
 
 /// A server whose one call is this future.
@@ -33,24 +35,26 @@ impl Service for Once {
 /// A folder `notes` with undo on, and a state folder.
 #[derive(Clone)]
 struct Desk {
-    root: Arc<tempfile::TempDir>,
+    _root: Arc<tempfile::TempDir>,
+    place: Place,
     notes: PathBuf,
     undo: Undo,
     settings: UndoSettings,
 }
 
 impl Desk {
-    fn new(script: &str) -> Self {
+    async fn new(place: &Place, script: &str) -> Self {
+        let place = place.anew();
         let root = Arc::new(tempfile::tempdir().unwrap());
         let notes = root.path().canonicalize().unwrap().join("notes");
         fs::create_dir(&notes).unwrap();
         shell(&notes, script);
-        Self { undo: Undo::new(root.path()), root, notes, settings: UndoSettings::default() }
+        Self { undo: open(&place).await, _root: root, place, notes, settings: UndoSettings::default() }
     }
 
     /// The same folders, as another process would open them.
-    fn reopened(&self) -> Self {
-        Self { undo: Undo::new(self.root.path()), ..self.clone() }
+    async fn reopened(&self) -> Self {
+        Self { undo: open(&self.place).await, ..self.clone() }
     }
 
     async fn call(&self, id: &str, work: impl Future<Output = ()> + Send + 'static) -> Reply {
@@ -93,6 +97,11 @@ impl Desk {
         }
         picture
     }
+}
+
+async fn open(place: &Place) -> Undo {
+    let store = Store::open_with(place.folder(), place.location(), place.secret()).await.unwrap();
+    Undo::beside(&store).await.unwrap()
 }
 
 fn shell(folder: &Path, script: &str) {

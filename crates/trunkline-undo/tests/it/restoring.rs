@@ -2,15 +2,23 @@ use std::fs;
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
+use trunkline_testkit::{Place, on_both_stores};
 use trunkline_undo::{Effect, UndoError};
 
 use crate::{Desk, shell};
 
+on_both_stores!(
+    every_kind_of_change_is_undone_and_redone,
+    the_preview_shows_the_way_back,
+    later_work_is_never_lost,
+    edits_between_calls_belong_to_no_call,
+    a_restore_that_failed_halfway_goes_on,
+);
+
 const FURNISHED: &str = "mkdir -p d/e empty; echo one > a; echo two > d/e/b; chmod 640 a; chmod 750 d
     head -c 2500000 /dev/urandom > big; ln -s /nowhere link; echo twin > h1; ln h1 h2; : > nothing";
 
-#[tokio::test]
-async fn every_kind_of_change_is_undone_and_redone() {
+async fn every_kind_of_change_is_undone_and_redone(place: Place) {
     for script in [
         "echo new > c; mkdir -p x/y; echo z > x/y/z",
         "touch -r a ../time; echo eno > a; touch -r ../time a",
@@ -24,11 +32,11 @@ async fn every_kind_of_change_is_undone_and_redone() {
         "printf x > \"$(printf 'odd\\n\\033name')\"",
         "rm -r \"$PWD\"",
     ] {
-        let desk = Desk::new(FURNISHED);
+        let desk = Desk::new(&place, FURNISHED).await;
         let before = desk.picture();
         desk.run("call", script).await.unwrap();
         let after = desk.picture();
-        let undone = desk.reopened().restore("call").await.unwrap().unwrap();
+        let undone = desk.reopened().await.restore("call").await.unwrap().unwrap();
         assert!(desk.picture() == before, "{script}");
         assert_eq!(desk.restore("call").await.unwrap(), None, "{script}");
         desk.restore(&undone).await.unwrap();
@@ -36,9 +44,8 @@ async fn every_kind_of_change_is_undone_and_redone() {
     }
 }
 
-#[tokio::test]
-async fn the_preview_shows_the_way_back() {
-    let desk = Desk::new("printf 'same\\nold\\n' > a; ln -s a link");
+async fn the_preview_shows_the_way_back(place: Place) {
+    let desk = Desk::new(&place, "printf 'same\\nold\\n' > a; ln -s a link").await;
     desk.run("call", "printf 'same\\nnew\\n' > a; rm link; printf '\\0' > binary; chmod 600 binary")
         .await
         .unwrap();
@@ -52,10 +59,9 @@ async fn the_preview_shows_the_way_back() {
     assert_eq!(steps, wanted);
 }
 
-#[tokio::test]
-async fn later_work_is_never_lost() {
+async fn later_work_is_never_lost(place: Place) {
     for later in ["echo later > a", "echo later > new/other", "echo later > d/e/b", "rm -r d/e"] {
-        let desk = Desk::new(FURNISHED);
+        let desk = Desk::new(&place, FURNISHED).await;
         desk.run("call", "echo call > a; mkdir new; rm d/e/b").await.unwrap();
         shell(&desk.notes, later);
         let picture = desk.picture();
@@ -64,9 +70,8 @@ async fn later_work_is_never_lost() {
     }
 }
 
-#[tokio::test]
-async fn edits_between_calls_belong_to_no_call() {
-    let desk = Desk::new("echo 0 > a");
+async fn edits_between_calls_belong_to_no_call(place: Place) {
+    let desk = Desk::new(&place, "echo 0 > a").await;
     desk.run("first", "echo 1 > b").await.unwrap();
     shell(&desk.notes, "echo mine > a; echo mine > c");
     desk.run("second", "echo 2 > a").await.unwrap();
@@ -75,15 +80,14 @@ async fn edits_between_calls_belong_to_no_call() {
     assert!(desk.notes.join("c").exists());
 }
 
-#[tokio::test]
-async fn a_restore_that_failed_halfway_goes_on() {
-    let desk = Desk::new("mkdir d; echo 1 > d/a; echo 2 > z");
+async fn a_restore_that_failed_halfway_goes_on(place: Place) {
+    let desk = Desk::new(&place, "mkdir d; echo 1 > d/a; echo 2 > z").await;
     let before = desk.picture();
     desk.run("call", "rm -r d z; mkdir z; mkfifo z/pipe; mkdir zz").await.unwrap();
     let after_removal = desk.restore("call").await;
     assert!(matches!(after_removal, Err(UndoError::File(..))) && !desk.notes.join("zz").exists());
     shell(&desk.notes, "rm z/pipe");
-    desk.reopened().restore("call").await.unwrap();
+    desk.reopened().await.restore("call").await.unwrap();
     assert!(desk.picture() == before);
 }
 
@@ -105,7 +109,7 @@ proptest! {
     #[test]
     fn any_calls_are_undone_in_reverse(calls in prop::collection::vec(prop::collection::vec(step(), 1..8), 1..5)) {
         tokio::runtime::Runtime::new().unwrap().block_on(async {
-            let (desk, mut pictures) = (Desk::new(""), Vec::new());
+            let (desk, mut pictures) = (Desk::new(&Place::sqlite(), "").await, Vec::new());
             for (id, steps) in calls.iter().enumerate() {
                 pictures.push(desk.picture());
                 desk.run(&id.to_string(), &format!("set +e; exec 2>&-; {}; true", steps.join("; "))).await.unwrap();
