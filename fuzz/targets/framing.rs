@@ -13,7 +13,9 @@ fuzz_target!(|stream: &[u8]| {
         check(stream, &pieces, LIMITS);
     }
     // Long lines take another way through the buffer, so a few inputs are stretched: `~` is 12 KiB.
-    if stream.len() % 16 == 0 && (1..12).contains(&stream.iter().filter(|&&byte| byte == b'~').count()) {
+    if stream.len().is_multiple_of(16)
+        && (1..12).contains(&stream.iter().filter(|&&byte| byte == b'~').count())
+    {
         let long = stream.split(|&byte| byte == b'~').collect::<Vec<_>>().join(&[b'~'; 12 << 10][..]);
         for read in [1500 + stream.len(), 16 << 10, long.len()] {
             check(
