@@ -155,6 +155,7 @@ impl Gateway {
         if !plan.offers(&cx.user, &route.target) {
             return Err(RpcError::invalid_params("`ref` names no prompt or resource template"));
         }
+        self.inner.around.guards.check_blocks(&cx.user, &route.target).await?;
         reference.set(key, route.original.clone());
         request.params.set("ref", reference);
         match forward::lease(&route.slot, None, &cx).await?.call(request, cx).await {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use trunkline_core::{Binding, Context, TargetKind};
-use trunkline_proto::{Json, Object, Reply, Request, RpcError, keys};
+use trunkline_proto::{Json, Method, Object, Reply, Request, RpcError, keys};
 
 use super::forward;
 use super::uris::names_uris;
@@ -52,6 +52,9 @@ impl Gateway {
         }
         let plan = self.plan();
         let (route, lease) = self.find_task(&plan, &request.require_str("taskId")?, &cx).await?;
+        if request.method != Method::CancelTask {
+            self.inner.around.guards.check_blocks(&cx.user, &route.target).await?;
+        }
         request.params.set("taskId", route.original.clone());
         let task = lease.call(request, cx.clone()).await?;
         Ok(self.present_outcome(&plan, &route, with_offered_id(&route, task), &cx).await)

@@ -1,6 +1,9 @@
 //! What a server or a call has on one node is there from every node.
 
+use std::process::Command;
+
 use trunkline::types::Filter;
+use trunkline_testkit::stdout_of;
 
 use super::*;
 use crate::gateway::names;
@@ -141,9 +144,42 @@ async fn a_restart_on_one_node_reaches_the_child_on_another() {
     let ([a, _b], ada) = (nodes(&site), key(&site, "ada"));
     let caller = client(&a, &ada).await;
     let first = text(&caller, "m__pid", json!({})).await;
-    trunkline_testkit::stdout_of(site.command("node1").args(["restart", "m"]));
+    stdout_of(site.command("node1").args(["restart", "m"]));
     eventually("the child is new", async || {
         caller.call("m__pid", json!({})).await.is_ok_and(|pid| pid.text() != first)
     })
     .await;
+}
+
+#[tokio::test]
+async fn a_block_set_on_one_node_stops_completions_and_tasks_on_another() {
+    let Some(site) = site(json!({ "f": { "command": example("fixture") } }), json!({})) else { return };
+    let [_a, b] = nodes(&site);
+    let caller = client(&b, FLEET_TOKEN).await;
+    let task = caller.start_task("f__only_a_job", json!({ "fail": false })).await.unwrap();
+    caller.complete("f__brew", "tea", "g").await.unwrap();
+    stdout_of(site.command("node0").args(["block", "server", "f", "--config", "mcp.json"]));
+    eventually("it is blocked", async || caller.complete("f__brew", "tea", "g").await.is_err()).await;
+    assert!(caller.task(&task.task_id).await.unwrap_err().message.contains("blocked"));
+}
+
+#[tokio::test]
+async fn a_fleet_starts_again_from_a_dump() {
+    let program = |name| trunkline_testkit::required_program(name, "postgresql-client").map(Command::new);
+    let (Some(mut dump), Some(mut restore)) = (program("pg_dump"), program("pg_restore")) else { return };
+    let [old, new] = [(); 2].map(|()| Postgres::shared().unwrap().new_database());
+    let config =
+        json!({ "mcpServers": { "m": mock(json!({})) }, "trunkline": { "store": "${DATABASE_URL}" } });
+    let [before, after] = [&old, &new].map(|url| Site::new(TRUNKLINE, &config.to_string(), url.clone()));
+    let ([a], ada, file) = (nodes(&before), key(&before, "ada"), before.folder.path().join("dump"));
+    text(&client(&a, &ada).await, "m__echo", json!({})).await;
+    stdout_of(dump.args(["--format=custom", "--dbname", &old, "--file"]).arg(&file));
+    a.stop();
+
+    stdout_of(restore.args(["--no-owner", "--dbname", &new]).arg(&file));
+    let [b] = nodes(&after);
+    assert_eq!(text(&client(&b, &ada).await, "m__echo", json!({})).await, "mock");
+    b.stop();
+    let verified = stdout_of(after.command("node0").args(["audit", "verify", "--config", "mcp.json"]));
+    assert!(verified.contains(" 2 calls"), "{verified}");
 }
