@@ -80,9 +80,14 @@ async fn ask(gateway: &Client, method: &str, params: Object) -> Result<Object> {
     Ok(gateway.request(Request::new(Method::from(method), params)).await?)
 }
 
+#[cfg(not(unix))]
+pub async fn running() -> Result<Vec<(Client, Status)>> {
+    Err(Exit(2, "this command reaches gateways by Unix sockets, which this system lacks".into()).into())
+}
+
+#[cfg(unix)]
 pub async fn running() -> Result<Vec<(Client, Status)>> {
     let mut gateways = Vec::new();
-    #[cfg(unix)]
     for connection in trunkline_gateway::local::running_gateways(&trunkline_config::home()?).await? {
         let gateway = Client::new(connection);
         let status = ask(&gateway, "trunkline/status", Object::new()).await?.decode()?;
