@@ -4,6 +4,7 @@ use std::io;
 use std::sync::Arc;
 
 use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::task::JoinHandle;
 
 use crate::accept::{Host, serve_stream};
 use crate::{CancellationToken, User};
@@ -15,10 +16,17 @@ pub type Output = Box<dyn AsyncWrite + Send + Unpin>;
 
 /// Serves the process that started this one, until it closes our input or `stop` fires.
 pub async fn serve(host: Host, stop: CancellationToken) -> io::Result<()> {
-    let (input, output) = take()?;
-    // As a task, so that reading and the handlers share a thread and need not wake each other.
+    start(host, take()?, stop).await?
+}
+
+/// As a task, so that reading and the handlers share a thread and need not wake each other. It is not
+/// `async`, so that the task is compiled here once, and not again in each program.
+fn start(
+    host: Host,
+    (input, output): (Input, Output),
+    stop: CancellationToken,
+) -> JoinHandle<io::Result<()>> {
     tokio::spawn(async move { serve_stream(Arc::new(host), User::local(), input, output, &stop).await })
-        .await?
 }
 
 /// Takes over standard input and output.

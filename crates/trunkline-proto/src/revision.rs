@@ -55,6 +55,14 @@ impl Revision {
         Self::ALL.into_iter().find(|revision| revision.as_str() == name)
     }
 
+    /// The revision that a JSON string names, if we speak it.
+    #[inline]
+    pub fn from_json(name: &crate::Json) -> Option<Self> {
+        let as_written =
+            Self::ALL.into_iter().find(|revision| revision.quoted().as_bytes() == name.as_bytes());
+        as_written.or_else(|| Self::parse(&name.as_str()?))
+    }
+
     /// Whether each request carries its own version and capabilities.
     #[inline]
     pub fn is_modern(self) -> bool {

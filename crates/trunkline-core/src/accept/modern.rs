@@ -8,9 +8,7 @@ use crate::{Context, catch_panic};
 /// Whether a request carries its own protocol version, as only modern ones do.
 pub fn claims_modern(request: &Request) -> bool {
     let version = request.meta.get(keys::PROTOCOL_VERSION);
-    version.is_some_and(|version| {
-        version.as_str().and_then(|name| Revision::parse(&name)).is_none_or(Revision::is_modern)
-    })
+    version.is_some_and(|version| Revision::from_json(version).is_none_or(Revision::is_modern))
 }
 
 /// A modern request that has been read, and is ready for its service.
@@ -74,13 +72,15 @@ fn read_meta(host: &Host, request: &mut Request, cx: &mut Context) -> Result<(),
     };
     let meta = &mut request.meta;
     let version = meta.remove(keys::PROTOCOL_VERSION);
-    let version = version.as_ref().and_then(Json::as_str).ok_or_else(|| lacks(keys::PROTOCOL_VERSION))?;
+    let version = version.filter(Json::is_string).ok_or_else(|| lacks(keys::PROTOCOL_VERSION))?;
     if !host.revisions.iter().any(|revision| revision.is_modern()) {
         return Err(RpcError::new(code::METHOD_NOT_FOUND, "send `initialize` first").with_status(400));
     }
-    cx.revision = Revision::parse(&version)
+    cx.revision = Revision::from_json(&version)
         .filter(|revision| revision.is_modern() && host.revisions.contains(revision))
-        .ok_or_else(|| RpcError::unsupported_version(&version, &host.revisions))?;
+        .ok_or_else(|| {
+            RpcError::unsupported_version(&version.as_str().unwrap_or_default(), &host.revisions)
+        })?;
     let capabilities = meta.remove(keys::CLIENT_CAPABILITIES).and_then(Capabilities::new);
     cx.capabilities = capabilities.ok_or_else(|| lacks(keys::CLIENT_CAPABILITIES))?;
     cx.client_info = meta.remove(keys::CLIENT_INFO);

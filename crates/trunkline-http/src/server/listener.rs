@@ -39,8 +39,7 @@ impl Site {
     /// new connection, ends the idle streams and lets calls finish.
     pub async fn serve(self, listener: TcpListener, stop: impl Future<Output = ()>) {
         let (shared, closing) = (self.endpoint.shared.clone(), CancellationToken::new());
-        // As a task, so that connections start on a worker thread.
-        let accepting = tokio::spawn(Arc::new(self).accept(listener, closing.clone()));
+        let accepting = self.start(listener, closing.clone());
         stop.await;
         shared.is_leaving.store(true, Relaxed);
         sleep(shared.options.drain_notice).await;
@@ -52,6 +51,12 @@ impl Site {
         shared.stopping.cancel();
         shared.sessions.remove_all();
         let _ = timeout(CANCEL_TIME, shared.tasks.wait()).await;
+    }
+
+    /// As a task, so that connections start on a worker thread. This function is neither generic nor `async`,
+    /// so the server is compiled here once, and not again in each program.
+    fn start(self, listener: TcpListener, closing: CancellationToken) -> tokio::task::JoinHandle<()> {
+        tokio::spawn(Arc::new(self).accept(listener, closing))
     }
 
     async fn accept(self: Arc<Self>, listener: TcpListener, closing: CancellationToken) {
