@@ -86,7 +86,9 @@ impl Row {
         match (self.role, self.transport) {
             (Role::Server, _) => vec![Floor, Rmcp, TowerMcp, Trunkline],
             (Role::Gateway, Transport::Http) => vec![Nginx, McpProxy, Trunkline],
-            _ if self.name == "gateway-stdio-small" => vec![McpProxy, Trunkline, WithRules, WithJwt],
+            (Role::Gateway, Transport::Stdio) if self.era == Era::Modern => {
+                vec![McpProxy, Trunkline, WithRules, WithJwt]
+            }
             (Role::Gateway, Transport::Stdio) => vec![McpProxy, Trunkline],
             (Role::Client, _) => vec![Rmcp, Trunkline],
         }

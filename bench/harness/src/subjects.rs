@@ -11,6 +11,7 @@ use futures_util::future::try_join_all;
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
 use nix::unistd::Pid;
 use serde_json::json;
+use tempfile::TempDir;
 use trunkline_testkit::{Server, free_port};
 
 use crate::callers::{HttpLink, Mcp, StdioLink};
@@ -53,40 +54,50 @@ impl Bench {
     /// Starts `subject` anew and measures it under the load of `row`.
     pub fn sample(&self, row: &Row, subject: Subject, duration: Duration) -> Result<Sample> {
         let plan = Plan { callers: row.load.callers, bytes: row.load.bytes, duration };
-        // `taskset` becomes the program, so the child's id is the subject's.
-        let mut command = Command::new("taskset");
-        command.args(["-c", &self.cores.subject.to_string()]).arg(self.programs.path(subject, row.role)?);
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         match (row.role, row.transport) {
-            (Role::Server, Transport::Stdio) => runtime.block_on(self.load_stdio(row, plan, command)),
-            (Role::Server, Transport::Http) => {
-                let server = Server::start(command.args(["--listen", "127.0.0.1:0"]));
-                runtime.block_on(self.load_http(
-                    row,
-                    plan,
-                    &Endpoint { server, path: "/mcp", tool: "echo", token: None },
-                ))
-            }
-            (Role::Gateway, transport) => {
-                let (upstream, _running) = self.floor(transport)?;
-                let folder = tempfile::tempdir()?;
-                let gateway = match subject {
-                    Subject::Nginx => start_nginx(command, &upstream, folder.path())?,
-                    Subject::McpProxy => start_mcp_proxy(command, &upstream, folder.path())?,
-                    _ => start_trunkline(command, subject, &upstream, folder.path())?,
-                };
-                runtime.block_on(self.load_http(row, plan, &gateway))
+            (Role::Server, Transport::Stdio) => {
+                runtime.block_on(self.load_stdio(row, plan, self.pinned(subject, row.role)?))
             }
             (Role::Client, transport) => {
                 let (upstream, _running) = self.floor(transport)?;
-                let client =
-                    command.arg(serde_json::to_string(&(plan, upstream))?).stdout(Stdio::piped()).spawn()?;
+                let order = serde_json::to_string(&(plan, upstream))?;
+                let client = self.pinned(subject, row.role)?.arg(order).stdout(Stdio::piped()).spawn()?;
                 self.announce(client.id());
                 let output = client.wait_with_output()?;
                 ensure!(output.status.success(), "the client ended with {}", output.status);
                 Ok(serde_json::from_slice(&output.stdout)?)
             }
+            (role, transport) => {
+                runtime.block_on(self.load_http(row, plan, &self.listen(role, transport, subject)?))
+            }
         }
+    }
+
+    /// `taskset` becomes the program, so the child's id is the subject's.
+    fn pinned(&self, subject: Subject, role: Role) -> Result<Command> {
+        let mut command = Command::new("taskset");
+        command.args(["-c", &self.cores.subject.to_string()]).arg(self.programs.path(subject, role)?);
+        Ok(command)
+    }
+
+    /// Starts a server on HTTP, or a gateway that reaches the floor by `transport`.
+    pub fn listen(&self, role: Role, transport: Transport, subject: Subject) -> Result<Endpoint> {
+        let mut command = self.pinned(subject, role)?;
+        if role == Role::Server {
+            return Ok(Endpoint::new(
+                Server::start(command.args(["--listen", "127.0.0.1:0"])),
+                "/mcp",
+                "echo",
+            ));
+        }
+        let ((upstream, running), folder) = (self.floor(transport)?, tempfile::tempdir()?);
+        let gateway = match subject {
+            Subject::Nginx => start_nginx(command, &upstream, folder.path())?,
+            Subject::McpProxy => start_mcp_proxy(command, &upstream, folder.path())?,
+            _ => start_trunkline(command, subject, &upstream, folder.path())?,
+        };
+        Ok(Endpoint { _behind: Some((running, folder)), ..gateway })
     }
 
     /// The floor as an upstream, on the load's core: running, or as a command for the subject to start.
@@ -105,10 +116,7 @@ impl Bench {
     }
 
     async fn load_http(&self, row: &Row, plan: Plan, endpoint: &Endpoint) -> Result<Sample> {
-        let open = async |_| {
-            let link = HttpLink::connect(endpoint.server.address(), endpoint.path, endpoint.token).await?;
-            Mcp::open(link, row.era, endpoint.tool).await
-        };
+        let open = async |_| Mcp::open(endpoint.connect().await?, row.era, endpoint.tool).await;
         let mut callers = try_join_all((0..plan.callers).map(open)).await?;
         self.announce(endpoint.server.id());
         let sample = measure(plan, endpoint.server.id(), &mut callers).await;
@@ -133,12 +141,24 @@ impl Bench {
 }
 
 /// A running subject that is called over HTTP.
-struct Endpoint {
-    server: Server,
+pub struct Endpoint {
+    pub server: Server,
     path: &'static str,
     /// The name under which it offers `echo`.
-    tool: &'static str,
+    pub tool: &'static str,
     token: Option<&'static str>,
+    /// A gateway's upstream and folder, which outlast it.
+    _behind: Option<(Option<Server>, TempDir)>,
+}
+
+impl Endpoint {
+    fn new(server: Server, path: &'static str, tool: &'static str) -> Self {
+        Self { server, path, tool, token: None, _behind: None }
+    }
+
+    pub async fn connect(&self) -> Result<HttpLink> {
+        HttpLink::connect(self.server.address(), self.path, self.token).await
+    }
 }
 
 /// Trunkline as it comes: the token is checked and every call is audited.
@@ -161,12 +181,7 @@ fn start_trunkline(
     fs::write(&config, json!({ "mcpServers": { "floor": entry }, "trunkline": settings }).to_string())?;
     command.arg("serve").arg(config).args(["--listen", "127.0.0.1:0"]);
     command.env("TRUNKLINE_TOKEN", TOKEN).env("TRUNKLINE_HOME", folder.join("home"));
-    Ok(Endpoint {
-        server: Server::start(&mut command),
-        path: "/mcp",
-        tool: "floor__echo",
-        token: Some(token),
-    })
+    Ok(Endpoint { token: Some(token), ..Endpoint::new(Server::start(&mut command), "/mcp", "floor__echo") })
 }
 
 /// mcp-proxy with no authentication, audit, metrics or logging of calls.
@@ -193,7 +208,7 @@ fn start_mcp_proxy(mut command: Command, upstream: &Upstream, folder: &Path) -> 
     );
     fs::write(&config, text)?;
     let server = Server::start_on(command.arg("--config").arg(config), port);
-    Ok(Endpoint { server, path: "/", tool: "floor__echo", token: None })
+    Ok(Endpoint::new(server, "/", "floor__echo"))
 }
 
 /// nginx as one process that keeps its upstream connections, logs nothing and buffers only in memory.
@@ -222,5 +237,5 @@ fn start_nginx(mut command: Command, upstream: &Upstream, folder: &Path) -> Resu
     );
     fs::write(&config, text)?;
     command.args(["-e", "stderr", "-p"]).arg(folder).arg("-c").arg(config);
-    Ok(Endpoint { server: Server::start_on(&mut command, port), path: "/mcp", tool: "echo", token: None })
+    Ok(Endpoint::new(Server::start_on(&mut command, port), "/mcp", "echo"))
 }

@@ -1,5 +1,6 @@
 //! What the benchmark's programs share: the messages, the calling loop, and their command lines.
 
+mod timing;
 mod usage;
 
 use std::time::{Duration, Instant};
@@ -7,7 +8,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use futures_util::future::try_join_all;
 use serde::{Deserialize, Serialize};
+pub use timing::{Timing, is_chosen, median};
 use tokio::net::TcpListener;
+pub use usage::{memory_kib, processor_time};
 
 /// Time for work that a subject defers, such as committing audit rows, to be counted too.
 const SETTLE: Duration = Duration::from_millis(100);
@@ -15,6 +18,11 @@ const SETTLE: Duration = Duration::from_millis(100);
 const PATIENCE: Duration = Duration::from_secs(30);
 /// Forty bytes that look like source code, one of which JSON must escape.
 const SOURCE_LINE: &str = "    let total = total + weights[index];\n";
+
+/// Text that looks like source code.
+pub fn source_text(bytes: usize) -> String {
+    SOURCE_LINE.chars().cycle().take(bytes).collect()
+}
 
 /// One way to call the `echo` tool. Each caller has one call in flight at a time.
 pub trait Caller {
@@ -67,7 +75,7 @@ pub async fn measure(plan: Plan, subject: u32, callers: &mut [impl Caller]) -> R
         calls_per_second: calls / elapsed.as_secs_f64(),
         median_alone_us: percentile(alone, 50),
         p99_us: percentile(loaded, 99),
-        peak_mib: usage::peak_memory_kib(subject)? as f64 / 1024.0,
+        peak_mib: memory_kib(subject, "VmHWM")? as f64 / 1024.0,
     })
 }
 
@@ -80,7 +88,7 @@ async fn run_phase(
 ) -> Result<Vec<f32>> {
     let end = Instant::now() + duration;
     let loops = callers.iter_mut().enumerate().map(|(index, caller)| async move {
-        let mut message: String = SOURCE_LINE.chars().cycle().take(bytes).collect();
+        let mut message = source_text(bytes);
         let mut latencies = Vec::new();
         loop {
             // No two messages are alike, so neither a cache nor a crossed reply can pass.

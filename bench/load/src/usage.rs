@@ -12,15 +12,15 @@ pub fn processor_time(process: u32) -> Result<Duration> {
     Ok(nix::time::clock_getcpuclockid(process)?.now()?.into())
 }
 
+/// Fails, since only Linux has a clock for another process.
 #[cfg(not(target_os = "linux"))]
 pub fn processor_time(_process: u32) -> Result<Duration> {
     anyhow::bail!("the benchmark runs on Linux only")
 }
 
-/// The peak of the process's resident memory.
-pub fn peak_memory_kib(process: u32) -> Result<u64> {
+/// A figure of the process's memory: `VmRSS` for what is resident now, or `VmHWM` for the peak of that.
+pub fn memory_kib(process: u32, figure: &str) -> Result<u64> {
     let status = std::fs::read_to_string(format!("/proc/{process}/status"))?;
-    let peak =
-        status.lines().find_map(|line| line.strip_prefix("VmHWM:")).context("the subject has ended")?;
-    Ok(peak.trim_end_matches("kB").trim().parse()?)
+    let value = status.lines().find_map(|line| line.strip_prefix(figure)?.strip_prefix(':'));
+    Ok(value.context("the subject has ended")?.trim_end_matches("kB").trim().parse()?)
 }

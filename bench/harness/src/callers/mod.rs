@@ -43,7 +43,7 @@ pub trait Link {
 /// A caller whose connection has been opened.
 #[derive(Clone)]
 pub struct Mcp<L> {
-    link: L,
+    pub link: L,
     era: Era,
     tool: &'static str,
 }
