@@ -70,7 +70,7 @@ fn by_the_standard(stream: &[u8]) -> Outcome {
         match field {
             b"" if line.is_empty() => {
                 outcome.last_id = id.clone().filter(|id: &String| !id.is_empty());
-                let name = name.take().filter(|name| name != "message" && !name.is_empty());
+                let name = name.take().filter(|name: &String| name != "message" && !name.is_empty());
                 data.pop();
                 let data = std::mem::take(&mut data);
                 outcome
