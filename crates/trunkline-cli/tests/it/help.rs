@@ -29,10 +29,54 @@ pub fn parse(arguments: &[String]) -> Result<Vec<String>, clap::Error> {
     Ok(levels.map(|(name, _)| name.into()).collect())
 }
 
+/// The program and each command below it, after the names that lead to it.
+fn commands() -> Vec<(Vec<String>, clap::Command)> {
+    let (mut found, mut next) = (vec![(Vec::new(), trunkline_cli::command())], 0);
+    while let Some((path, command)) = found.get(next).cloned() {
+        let shown = command.get_subcommands().filter(|below| !below.is_hide_set());
+        found.extend(shown.map(|below| ([&path[..], &[below.get_name().into()]].concat(), below.clone())));
+        next += 1;
+    }
+    found
+}
+
+#[test]
+fn each_command_has_an_example_of_itself_that_parses() {
+    trunkline_cli::command().debug_assert();
+    let mut lacking = Vec::new();
+    for (path, mut command) in commands() {
+        let help = command.render_help().to_string();
+        let after = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+        let examples: Vec<_> = after.lines().filter_map(|line| line.strip_prefix("Example: ")).collect();
+        if examples.is_empty() || !help.contains("Example: ") {
+            lacking.push(path.join(" "));
+        }
+        for example in examples {
+            let named =
+                parse(&arguments_of(example).unwrap()).unwrap_or_else(|error| panic!("{example}: {error}"));
+            assert!(named.starts_with(&path), "`{example}` is no example of {path:?}");
+        }
+    }
+    assert!(lacking.is_empty(), "these have no example: {lacking:?}");
+}
+
 #[test]
 fn the_version_is_the_packages() {
     let version = stdout_of(Command::new(TRUNKLINE).arg("--version"));
     assert_eq!(version.trim(), concat!("trunkline ", env!("CARGO_PKG_VERSION")));
+}
+
+#[test]
+fn each_command_has_a_man_page_with_its_example() {
+    let scratch = tempfile::tempdir().unwrap();
+    let folder = scratch.path().join("man/man1");
+    stdout_of(Command::new(TRUNKLINE).arg("man").arg(&folder));
+    for (path, _) in commands() {
+        let name = path.iter().fold("trunkline".to_owned(), |name, word| format!("{name}-{word}"));
+        let page = std::fs::read_to_string(folder.join(format!("{name}.1"))).expect(&name);
+        assert!(page.contains(&format!(".TH {name} 1")) && page.contains("Example: "), "{page}");
+    }
+    assert!(stdout_of(Command::new(TRUNKLINE).arg("man")).contains(".TH trunkline 1"));
 }
 
 #[test]
