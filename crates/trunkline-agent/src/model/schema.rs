@@ -97,10 +97,8 @@ impl<'a> Inliner<'a> {
     }
 
     fn referred(&mut self, reference: &'a str, depth: usize) -> Result<Map, String> {
-        let pointer = reference.strip_prefix('#').map(percent_encoding::percent_decode_str);
-        let target = pointer.and_then(|pointer| self.root.pointer(&pointer.decode_utf8_lossy()));
-        let target =
-            target.ok_or_else(|| format!("its schema refers to `{reference}`, which is not in it"))?;
+        let target = trunkline_proto::arguments::resolve(self.root, reference)
+            .ok_or_else(|| format!("its schema refers to `{reference}`, which is not in it"))?;
         if self.open.contains(&reference) {
             let name = reference.rsplit_once('/').map_or("arguments", |(_, name)| name);
             let mut stub = into_map(json!({ "description": format!("Shaped like the enclosing {name}.") }));

@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 use serde_json::Value;
+use trunkline_proto::arguments::resolve;
 
-use super::schemas::resolve;
 use super::words::{is_ideograph, shorten, some_of, terms};
 use super::{Finding, Kind, Rule, Subject};
 

@@ -3,9 +3,9 @@
 use std::collections::{HashMap, HashSet};
 
 use jsonschema::error::ValidationErrorKind;
-use percent_encoding::percent_decode_str;
 use serde_json::Value;
 use trunkline_proto::Json;
+use trunkline_proto::arguments::resolve;
 use trunkline_proto::headers::Mirrored;
 
 use super::words::{pointer_to, some_of};
@@ -42,11 +42,6 @@ pub fn check(tool: &Subject, out: &mut Vec<Finding>) {
     if let Some(output) = tool.value.get("outputSchema").filter(|schema| !schema.is_null()) {
         check_validity(tool, "/outputSchema", output, out);
     }
-}
-
-/// What a `$ref` of the form `#/a/b` points to.
-pub fn resolve<'a>(root: &'a Value, reference: &str) -> Option<&'a Value> {
-    root.pointer(&percent_decode_str(reference.strip_prefix('#')?).decode_utf8().ok()?)
 }
 
 /// Every schema in `root`. Values under `default`, `const` and the like are data, and are passed over.
