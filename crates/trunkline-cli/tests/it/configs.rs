@@ -1,9 +1,11 @@
 //! Reading, editing and moving configs, through the binary.
 
 use std::fs;
-use std::io::{BufRead, BufReader, Write};
+use std::io::Write;
 use std::path::PathBuf;
-use std::process::{Child, Command, Output, Stdio};
+use std::process::{Command, Output, Stdio};
+#[cfg(unix)]
+use std::{io::BufRead, io::BufReader, process::Child};
 
 use serde_json::{Value, json};
 use trunkline_testkit::{output_of, stdout_of};

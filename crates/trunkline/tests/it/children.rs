@@ -1,23 +1,13 @@
 //! Servers as child processes.
 
+use trunkline::Revision;
 use trunkline::prelude::*;
-use trunkline::{Limits, Revision};
 use trunkline_testkit::example;
 
-use crate::way::{answering, eventually, refused, said, soon};
+use crate::way::{answering, said, soon};
 
 pub fn quoted_example(name: &str) -> String {
     format!("'{}'", example(name).display())
-}
-
-/// Runs a shell script in which `$0` is the fixture.
-async fn script(builder: trunkline::ClientBuilder, script: &str) -> Result<Client, trunkline::RpcError> {
-    soon(builder.connect(&format!(
-        "sh -c {} {}",
-        shlex::try_quote(script).unwrap(),
-        quoted_example("fixture")
-    )))
-    .await
 }
 
 #[tokio::test]
@@ -65,7 +55,20 @@ async fn a_missing_program_is_named_with_the_path() {
 
 #[cfg(unix)]
 mod on_unix {
+    use trunkline::Limits;
+
     use super::*;
+    use crate::way::{eventually, refused};
+
+    /// Runs a shell script in which `$0` is the fixture.
+    async fn script(builder: trunkline::ClientBuilder, script: &str) -> Result<Client, trunkline::RpcError> {
+        soon(builder.connect(&format!(
+            "sh -c {} {}",
+            shlex::try_quote(script).unwrap(),
+            quoted_example("fixture")
+        )))
+        .await
+    }
 
     #[tokio::test]
     async fn what_a_tool_prints_or_reads_does_not_touch_the_protocol() {

@@ -16,6 +16,7 @@ pub enum Step {
     /// The stream of a `Say`, closed after its first text.
     Cut(&'static str),
     /// The same, left open.
+    #[cfg_attr(not(unix), expect(dead_code, reason = "only the tests at a terminal use it"))]
     Stall(&'static str),
     /// A status, more header lines, and a body.
     Raw(u16, &'static str, String),
