@@ -146,6 +146,38 @@ fn a_pasted_login_serves_five_processes_with_one_refresh_until_logout() {
     site.assert_keeps(&world.fact::<Vec<String>>("secrets"), &errors);
 }
 
+#[cfg(unix)]
+#[tokio::test]
+async fn a_sign_in_ends_on_another_node_and_the_nodes_share_each_refresh() {
+    use trunkline_testkit::{Place, SECRET, free_port};
+    let Some(place) = Place::postgres() else { return };
+    let world = World::start("jwt", SHORT_LIFE);
+    let sites = [(); 2].map(|()| world.site(json!({ "store": place.location().unwrap().0 })));
+    let on = |node: usize, line: &str| {
+        let mut command = sites[node].trunkline(&line.split(' ').collect::<Vec<_>>());
+        command.env("TRUNKLINE_SECRET", SECRET);
+        command
+    };
+    // Browsers reach only the front node.
+    let (front, port) = (Server::start(&mut on(0, "serve mcp.json --listen 127.0.0.1:0")), free_port());
+    let serve = format!("serve mcp.json --listen 127.0.0.1:{port} --public-url {}", front.url());
+    let other = Server::start_on(&mut on(1, &serve), port);
+    let key = stdout_of(&mut on(1, "keys add ada --config mcp.json")).trim().to_owned();
+    let clients = [connect(&front, &key).await.unwrap(), connect(&other, &key).await.unwrap()];
+
+    let refusal = clients[1].call("docs__sign_in", ()).await.unwrap().text();
+    assert!(url_in(&refusal).contains(front.address()));
+    assert_eq!(browse(url_in(&refusal), json!({ "key": key, "login": "ada" }), "").0, 200);
+    let whoami = async |node: usize| clients[node].call("docs__whoami", ()).await.unwrap().text();
+    assert_eq!(tokio::join!(whoami(0), whoami(1)), ("ada".into(), "ada".into()));
+
+    outlive_tokens();
+    assert_eq!(tokio::join!(whoami(0), whoami(1)), ("ada".into(), "ada".into()));
+    // A refresh token that is used twice has the provider revoke the grant.
+    assert!(world.count("refresh_token") >= 1);
+    assert_eq!([world.count("authorization_code"), world.count("revoked")], [1, 0]);
+}
+
 #[test]
 fn a_browser_returns_to_login_by_itself() {
     let world = World::start("jwt", 600);
