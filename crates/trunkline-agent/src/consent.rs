@@ -72,16 +72,16 @@ impl Layer for Consent {
             let arguments = request.params.get("arguments").cloned().unwrap_or(RawJson::EMPTY_OBJECT);
             let grant = Grant::Tool { server: server.clone(), name: name.clone() };
             let asking = self.ask(grant, Wish::Call { tool: name, arguments: &arguments });
-            match cx.cancel.run_until_cancelled(asking).await.ok_or_else(RpcError::cancelled)? {
-                Decision::Once | Decision::Always => next.call(request, cx).await,
-                Decision::No => {
-                    Err(RpcError::denied(format_args!("the user declined this call of `{name}`")))
-                }
-                Decision::Unattended => Err(RpcError::denied(format_args!(
+            let refusal = match cx.cancel.run_until_cancelled(asking).await.ok_or_else(RpcError::cancelled)? {
+                Decision::Once | Decision::Always => return next.call(request, cx).await,
+                Decision::No => format!("the user declined this call of `{name}`"),
+                Decision::Unattended => format!(
                     "this call was declined: `{name}` may change things, and nobody is there to confirm it. \
                      The user can permit it with `--allow {name}`"
-                ))),
-            }
+                ),
+            };
+            // No server's error has a status, so this tells the audit log that the call was never sent.
+            Err(RpcError::denied(refusal).with_status(403))
         })
     }
 }

@@ -1,6 +1,9 @@
 //! What a model may do when nobody is there to ask.
 
+use std::fs;
+
 use serde_json::{Value, json};
+use trunkline_testkit::stdout_of;
 
 use super::provider::Step::Say;
 use super::provider::{call, calls};
@@ -30,10 +33,32 @@ fn rules_come_before_the_flag() {
         assert_eq!(rig.shop.orders(), ordered);
         let audit = Run::of(rig.trunkline().args(["audit", "--json"]));
         assert_eq!(audit.stdout.matches(r#""outcome":"ok""#).count(), ordered.len(), "{audit:?}");
+        let denied = audit.stdout.matches(r#""outcome":"denied""#).count();
+        assert_eq!(denied, items.len() - ordered.len(), "{audit:?}");
         assert_has(&audit.stdout, "denied by rule rules[1]");
         assert_has(&audit.stdout, "the user declined");
         assert_eq!(audit.stdout.contains("nobody is there to confirm"), flags.is_empty(), "{audit:?}");
     }
+}
+
+#[test]
+fn a_models_write_can_be_undone() {
+    let write = call("notes__write_file", r#"{"path": "a.md", "content": "new"}"#);
+    let rig = Rig::new([write, Say("Done.")]).with_settings(json!({}));
+    let note = rig.home.path().join("notes/a.md");
+    fs::create_dir(rig.home.path().join("notes")).unwrap();
+    fs::write(&note, "old").unwrap();
+    let config = json!({
+        "mcpServers": { "notes": { "command": "trunkline", "args": ["files", "notes", "--write"] } },
+        "trunkline": { "servers": { "notes": { "undo": ["notes"] } } },
+    });
+    fs::write(&rig.target, config.to_string()).unwrap();
+    rig.ask("hi", &["--allow", "*"]).answered("Done.");
+    assert_eq!(fs::read_to_string(&note).unwrap(), "new");
+
+    let audited: Value = serde_json::from_str(&stdout_of(rig.trunkline().args(["audit", "--json"]))).unwrap();
+    stdout_of(rig.trunkline().args(["undo", audited["id"].as_str().unwrap(), "--yes"]));
+    assert_eq!(fs::read_to_string(&note).unwrap(), "old");
 }
 
 #[test]
