@@ -6,6 +6,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use clap::ValueEnum;
 use fastrand::Rng;
 use rustix::process::Signal;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -16,7 +17,7 @@ use super::cluster::{Cluster, SERVERS};
 use super::ledgers;
 use super::load::Load;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 enum Fault {
     KillNode,
     PauseNode,
@@ -36,22 +37,6 @@ enum Fault {
 
 use Fault::*;
 
-const ALL: [Fault; 14] = [
-    KillNode,
-    PauseNode,
-    DrainNode,
-    RestartDatabase,
-    CrashDatabase,
-    KillChild,
-    PauseChild,
-    CutServerConnections,
-    CutDatabaseConnections,
-    CutNodeConnections,
-    CutRequest,
-    CutResponse,
-    SlowReader,
-    NeverReader,
-];
 /// How long the fleet has to serve again after a fault.
 const RECOVERY_TIME: Duration = Duration::from_secs(120);
 
@@ -72,7 +57,7 @@ pub fn run(mut cluster: Cluster, callers: usize, seed: u64, calls: u64, faults: 
             );
         }
         if to_come.is_empty() {
-            to_come = ALL.into();
+            to_come = Fault::value_variants().into();
             random.shuffle(&mut to_come);
         }
         let fault = to_come.remove(0);

@@ -2,6 +2,7 @@
 
 mod body;
 mod call;
+mod connection;
 mod feed;
 mod guard;
 mod legacy;
