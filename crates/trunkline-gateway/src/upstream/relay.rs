@@ -73,8 +73,7 @@ impl Errand {
     }
 
     pub(super) fn target(&self, server: &str) -> Target {
-        let mut annotations = ToolAnnotations::default();
-        annotations.read_only_hint = Some(self.only_reads);
+        let annotations = ToolAnnotations { read_only_hint: Some(self.only_reads), ..Default::default() };
         Target { server: server.into(), name: self.name.clone(), annotations, ..Target::default() }
     }
 }
