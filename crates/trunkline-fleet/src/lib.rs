@@ -85,8 +85,9 @@ impl Fleet {
             loans,
             visitors,
         });
-        let beating = fleet.clone();
-        tokio::spawn(async move { beating.closing.run_until_cancelled(beating.roll.keep_beating()).await });
+        let own = fleet.clone();
+        let upkeep = async move { tokio::join!(own.roll.keep_beating(), own.holders.keep_forgetting()) };
+        tokio::spawn(fleet.closing.clone().run_until_cancelled_owned(upkeep));
         Ok(fleet)
     }
 

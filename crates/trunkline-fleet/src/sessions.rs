@@ -18,6 +18,8 @@ use crate::roll::Node;
 use crate::{Fleet, Result};
 
 const MAX_REMEMBERED: usize = 50_000;
+/// Most sessions end on another node, unseen. Forgetting all of them costs each live one a query.
+const MEMORY: Duration = Duration::from_secs(60);
 
 /// Marks a request that another node has passed on. It is never passed further.
 #[derive(Clone)]
@@ -34,6 +36,13 @@ impl Holders {
             known.clear();
         }
         known.insert(key.into(), node);
+    }
+
+    pub async fn keep_forgetting(&self) {
+        loop {
+            tokio::time::sleep(MEMORY).await;
+            *self.0.lock() = HashMap::new();
+        }
     }
 }
 

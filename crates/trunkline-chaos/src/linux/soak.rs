@@ -16,10 +16,11 @@ use super::ledgers;
 use super::load::{self, Tally};
 
 const SAMPLE_INTERVAL: Duration = Duration::from_secs(10);
-/// A stream lasts this long on average, and its client is then replaced by a new one.
-const STREAM_LIFE_SECONDS: u64 = 240;
+/// A stream lasts this long on average, and its client is then replaced by a new one. Resident memory settles
+/// only after some ten replacements, which should be over by the second quarter.
+const STREAM_LIFE_SECONDS: u64 = 45;
 const VISIT_INTERVAL: Duration = Duration::from_millis(50);
-/// What is measured, and by how much its mean may rise from the third quarter to the last, and from the second.
+/// What is measured, and by how much its mean may rise to the last quarter, from the second or the third.
 const MEASURES: [(&str, f64); 3] = [("MiB", 1.05), ("descriptors", 1.02), ("processes", 1.25)];
 
 #[derive(Default)]

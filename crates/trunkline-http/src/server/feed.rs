@@ -271,7 +271,10 @@ impl http_body::Body for Reader {
 impl Drop for Reader {
     fn drop(&mut self) {
         let mut state = self.feed.state.lock();
-        state.unattended |= state.reader == self.turn;
+        if state.reader == self.turn {
+            // A waker keeps its connection's task allocated, and a session may long outlast its stream.
+            (state.unattended, state.waker) = (true, None);
+        }
         self.feed.has_room.notify_waiters();
     }
 }
