@@ -35,8 +35,8 @@ struct Counts {
 pub fn run(cluster: Cluster, seed: u64, length: Duration, streams: usize) -> Result<()> {
     let (counts, tally) = (Arc::<Counts>::default(), Arc::<Mutex<Tally>>::default());
     let (mut clients, mut random) = (JoinSet::new(), Rng::with_seed(seed));
-    // A few more than are wanted, since some are always being replaced.
-    for _ in 0..streams + streams / 100 + 1 {
+    // A tenth more than are wanted, since some are always being replaced, and on a busy machine many.
+    for _ in 0..streams + streams / 10 + 1 {
         clients.spawn(keep_listening(cluster.entrance.clone(), counts.clone(), random.fork()));
         std::thread::sleep(Duration::from_millis(3));
     }
