@@ -127,7 +127,7 @@ impl Wire {
             task: request.params.get("taskId").filter(|_| request.method == Method::TaskResult).cloned(),
             last_heard: now,
             open_questions: 0,
-            questions_asked: 0,
+            rounds: 0.0,
         };
         let (mut calls, limit) = (self.inbox.calls.lock(), self.inbox.limits().max_calls);
         if let Some(cause) = &calls.ended {

@@ -47,7 +47,8 @@ pub(super) struct Waiter {
     pub task: Option<Json>,
     pub last_heard: Instant,
     pub open_questions: usize,
-    pub questions_asked: usize,
+    /// Rounds of questions. One that any of several calls may have caused counts as its share.
+    pub rounds: f64,
 }
 
 impl Inbox {

@@ -143,6 +143,7 @@ impl Inbox {
                     .is_some_and(|(_, capabilities)| capabilities.check(question).is_ok())
         };
         let mut calls = self.calls.lock();
+        let candidates = calls.waiting.iter().filter(|(id, waiter)| able(**id, waiter)).count();
         let likeliest =
             calls.waiting.iter_mut().filter(|(id, waiter)| able(**id, waiter)).min_by_key(|(id, waiter)| {
                 let recent = waiter.last_heard.elapsed() < JUST_NOW;
@@ -152,8 +153,8 @@ impl Inbox {
             likeliest.ok_or_else(|| refuse("no waiting client has declared the capability for it"))?;
         let limits = &self.options.limits;
         // Questions that are open together count as one round.
-        waiter.questions_asked += usize::from(waiter.open_questions == 0);
-        if waiter.questions_asked > limits.max_rounds {
+        waiter.rounds += f64::from(waiter.open_questions == 0) / candidates as f64;
+        if waiter.rounds > limits.max_rounds as f64 {
             let _ = calls.waiting.remove(&id).map(|waiter| waiter.reply.send(Err(limits.too_many_rounds())));
             return Err(limits.too_many_rounds());
         }

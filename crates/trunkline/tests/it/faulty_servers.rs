@@ -211,6 +211,27 @@ async fn a_refused_resource_does_not_cost_a_listener_the_others() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_questions_of_many_calls_do_not_use_up_the_rounds_of_one() {
+    let question = json!({ "messages": [{ "role": "user", "content": { "type": "text", "text": "a" } }], "maxTokens": 1 });
+    let (client, mut server) = legacy().await;
+    let calls = futures_util::future::join_all((0..20).map(|_| said(&client, "t", json!({}))));
+    let (results, ()) = tokio::join!(calls, async {
+        let mut waiting = Vec::new();
+        while waiting.len() < 20 {
+            waiting.push(server.expect("tools/call").await);
+        }
+        for id in 0..20 {
+            let answer = server.ask(request(id, "sampling/createMessage", question.clone())).await;
+            assert!(answer.get("result").is_some(), "{answer}");
+        }
+        for call in &waiting {
+            server.send(reply(call, text_result("done"))).await;
+        }
+    });
+    assert_eq!(results, ["done"; 20]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_question_outlives_the_call_that_it_was_wrongly_given_to() {
     let (connection, mut server) = legacy_connection().await;
     let mut cx = Context::default();
