@@ -95,9 +95,21 @@ impl Visit<'_> {
             };
             tokio::time::timeout(HAND_OVER_TIME, handed_over).await.ok()?;
         }
+        let tenure = directory.tenure();
         let adopted = match directory.find(&self.session_key(id), self.head, body).await {
             Ok(Found::Answered(response)) => return Some(self.pass_back(response, request_id)),
-            Ok(Found::Ours { state, moves }) => shared.sessions.adopt(id, &state, moves, self),
+            Ok(Found::Ours { state, moves }) => {
+                let adopted = shared.sessions.adopt(id, &state, moves, self);
+                // The claim ended with the tenure that made it, and another process may hold the session.
+                match shared.sessions.find(id, self) {
+                    Ok(entry) if tenure.is_cancelled() => {
+                        shared.sessions.remove(&entry);
+                        Err(RpcError::internal("this node is joining the others anew: try again")
+                            .with_status(503))
+                    }
+                    _ => adopted,
+                }
+            }
             Ok(Found::Unknown) => Ok(()),
             Err(error) => Err(error),
         };
