@@ -3,10 +3,12 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::time::Instant;
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep_until, timeout};
 use trunkline_core::{CancellationToken, random_id};
 use trunkline_proto::RpcError;
 use trunkline_store::{Component, Row, Store, params};
@@ -27,7 +29,9 @@ const TABLES: Component = Component {
 
 const BEAT: Duration = Duration::from_secs(1);
 /// A node that cannot be reached is struck off once it has been silent this long.
-const SILENCE_SECONDS: i64 = 3;
+const SILENCE: Duration = Duration::from_secs(3);
+/// How long a request waits for a node to learn whether that has happened to it.
+const CATCH_UP_TIME: Duration = Duration::from_secs(2);
 /// One that nobody has tried to reach gets longer. A node sweeps only after as many beats in a row, so that
 /// the database's own absence costs nobody their place.
 const SWEEP_BEATS: i64 = 60;
@@ -62,14 +66,17 @@ pub(crate) struct Roll {
     pub address: String,
     session_idle: Duration,
     tenure: Mutex<Tenure>,
-    last_beat: Mutex<Instant>,
+    /// When the last beat that arrived was sent. Nobody can strike this node off until [`SILENCE`] after it.
+    last_beat: watch::Sender<Instant>,
+    /// Whether the database turned the last beat away at once, so that waiting for the next is of no use.
+    is_refused: AtomicBool,
 }
 
 impl Roll {
     pub async fn enter(store: &Store, address: String, session_idle: Duration) -> Result<Self> {
         store.migrate(TABLES).await?;
-        let (tenure, last_beat) = (enrol(store, &address).await?.into(), Instant::now().into());
-        Ok(Self { store: store.clone(), address, session_idle, tenure, last_beat })
+        let (last_beat, tenure) = (watch::Sender::new(Instant::now()), enrol(store, &address).await?.into());
+        Ok(Self { store: store.clone(), address, session_idle, tenure, last_beat, is_refused: false.into() })
     }
 
     pub fn tenure(&self) -> Tenure {
@@ -81,14 +88,29 @@ impl Roll {
     }
 
     pub fn is_in_touch(&self) -> bool {
-        self.last_beat.lock().elapsed() < OUT_OF_TOUCH
+        self.last_beat.borrow().elapsed() < OUT_OF_TOUCH
+    }
+
+    /// Waits for the next beat if this node may have been struck off, as after a pause. Until then it cannot
+    /// tell whether its sessions and servers are still its own.
+    pub async fn catch_up(&self) {
+        let (mut beats, is_recent) = (self.last_beat.subscribe(), |sent: &Instant| sent.elapsed() < SILENCE);
+        if !is_recent(&beats.borrow()) && !self.is_refused.load(Relaxed) {
+            let _ = timeout(CATCH_UP_TIME, beats.wait_for(is_recent)).await;
+        }
     }
 
     pub async fn keep_beating(&self) {
-        let mut in_a_row = 0;
+        let (mut in_a_row, mut sent) = (0, Instant::now());
         loop {
-            tokio::time::sleep(BEAT).await;
-            in_a_row = if self.beat().await.is_ok() { in_a_row + 1 } else { 0 };
+            sleep_until(sent + BEAT).await;
+            sent = Instant::now();
+            let has_arrived = self.beat().await.is_ok();
+            self.is_refused.store(!has_arrived && sent.elapsed() < BEAT, Relaxed);
+            if has_arrived {
+                self.last_beat.send_replace(sent);
+            }
+            in_a_row = if has_arrived { in_a_row + 1 } else { 0 };
             if in_a_row == SWEEP_BEATS {
                 in_a_row = 0;
                 // What fails now is swept the next time.
@@ -105,7 +127,6 @@ impl Roll {
             let last = std::mem::replace(&mut *self.tenure.lock(), next);
             last.ended.cancel();
         }
-        *self.last_beat.lock() = Instant::now();
         Ok(())
     }
 
@@ -130,7 +151,7 @@ impl Roll {
     /// be in the network between us, and it may be serving others.
     pub async fn strike_off_if_silent(&self, node: &Node) -> Result<bool> {
         const STRIKE: &str = "DELETE FROM nodes WHERE id = ?1 AND seen < now() - ?2 * interval '1 s'";
-        let is_struck = self.store.execute(STRIKE, params![&*node.id, SILENCE_SECONDS]).await? > 0;
+        let is_struck = self.store.execute(STRIKE, params![&*node.id, SILENCE.as_secs() as i64]).await? > 0;
         if is_struck {
             tracing::warn!("the node at {} is gone", node.address);
         }

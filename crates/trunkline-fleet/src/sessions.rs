@@ -74,6 +74,10 @@ impl Directory for Fleet {
         self.roll.tenure().ended
     }
 
+    fn catch_up(&self) -> BoxFuture<'_, ()> {
+        Box::pin(self.roll.catch_up())
+    }
+
     fn leave(&self) -> BoxFuture<'_, ()> {
         Box::pin(self.drain())
     }

@@ -53,6 +53,15 @@ fn signal(node: &Server, signal: Signal) {
     kill_process(Pid::from_raw(node.id() as i32).unwrap(), signal).unwrap();
 }
 
+/// Has `request` wait in the socket of a paused node, so that it is the first thing that the node sees.
+async fn as_it_resumes<T>(node: &Server, request: impl Future<Output = T>) -> T {
+    let resuming = async {
+        tokio::time::sleep(Duration::from_millis(200)).await;
+        signal(node, Signal::CONT);
+    };
+    tokio::join!(request, resuming).0
+}
+
 fn legacy_fixture() -> Value {
     json!({ "command": example("fixture"), "env": { "REVISION": Revision::LATEST_LEGACY.as_str() } })
 }

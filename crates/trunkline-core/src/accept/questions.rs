@@ -11,12 +11,18 @@ use crate::{Answerer, BoxFuture, random_id};
 
 #[derive(Default)]
 pub(super) struct OpenQuestions {
-    pub last_id: u64,
+    /// The ids of all that were asked here, open or not, are after the first of these and up to the second.
+    base_id: u64,
+    last_id: u64,
     waiting: FxHashMap<u64, oneshot::Sender<Reply>>,
     client_has_left: bool,
 }
 
 impl OpenQuestions {
+    pub fn number_after(&mut self, id: u64) {
+        (self.base_id, self.last_id) = (id, id);
+    }
+
     pub fn settle(&mut self, id: Option<&Json>, reply: Reply) {
         if let Some(waiter) = id.and_then(Json::as_u64).and_then(|id| self.waiting.remove(&id)) {
             let _ = waiter.send(reply);
@@ -62,6 +68,12 @@ impl Drop for Withdraw<'_> {
 }
 
 impl Session {
+    /// Whether a question with this id was asked here, and not by a process that held the session at another time.
+    pub fn has_asked(&self, id: &Json) -> bool {
+        let questions = &self.state.lock().questions;
+        id.as_u64().is_some_and(|id| questions.base_id < id && id <= questions.last_id)
+    }
+
     async fn ask(&self, outlet: &dyn Outlet, question: Request) -> Reply {
         if outlet.is_finished() {
             return Err(client_gone());

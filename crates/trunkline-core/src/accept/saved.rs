@@ -68,7 +68,8 @@ impl Session {
         let capabilities = Capabilities::new(saved.capabilities).unwrap_or_default();
         let mut state = self.state.lock();
         state.handshake = Some(Handshake { revision, capabilities, client_info: saved.client_info });
-        (state.log_level, state.questions.last_id) = (saved.log_level, last_id);
+        state.log_level = saved.log_level;
+        state.questions.number_after(last_id);
         state.tasks.0 = saved.tasks.into_iter().rev().collect();
         for uri in saved.subscriptions {
             let mut cx = self.context(&state, self.user.clone(), true);

@@ -70,11 +70,15 @@ impl Visit<'_> {
 
     /// A GET or a DELETE with a session's id.
     pub(super) async fn visit_session(&self) -> Result<Response, RpcError> {
-        let id = self.header(&SESSION_ID).unwrap_or_default();
-        match self.reach_session(id, Bytes::new(), None).await {
-            Some(response) => Ok(response),
-            None if self.head.method == http::Method::GET => self.open_stream(),
-            None => self.shared.end_session(&*self.session()?).await.map(|()| body::empty(200)),
+        if let Some(directory) = self.shared.options.directory.as_deref()
+            && let Some(response) =
+                self.reach_session(directory, self.header(&SESSION_ID), Bytes::new(), None).await
+        {
+            return Ok(response);
+        }
+        match self.head.method {
+            http::Method::GET => self.open_stream(),
+            _ => self.shared.end_session(&*self.session()?).await.map(|()| body::empty(200)),
         }
     }
 

@@ -25,7 +25,7 @@ use std::time::Duration;
 pub use body::{Body, Response, refusal, text};
 pub use guard::Guard;
 use http::{Method, Request, header};
-pub use roaming::{Directory, Found};
+pub use roaming::{Directory, Found, holder_is_gone};
 pub use site::Site;
 #[cfg(feature = "server-tls")]
 pub use tls::Tls;
@@ -91,6 +91,8 @@ pub struct Endpoint {
 struct Shared {
     options: Options,
     sessions: sessions::Table,
+    /// Each session that is being given to another process holds this for reading.
+    releases: tokio::sync::RwLock<()>,
     pending: upload::Pending,
     /// Shutdown has begun: `/readyz` fails, and no connection is kept for another request.
     is_leaving: AtomicBool,
@@ -105,11 +107,9 @@ struct Shared {
 impl Endpoint {
     /// An endpoint for `host`.
     pub fn new(host: Host, options: Options) -> Self {
-        let (sessions, pending, is_leaving, draining, stopping, tasks) = Default::default();
-        Self {
-            host: Arc::new(host),
-            shared: Arc::new(Shared { options, sessions, pending, is_leaving, draining, stopping, tasks }),
-        }
+        let (sessions, releases, pending, is_leaving, draining, stopping, tasks) = Default::default();
+        let shared = Shared { options, sessions, releases, pending, is_leaving, draining, stopping, tasks };
+        Self { host: Arc::new(host), shared: Arc::new(shared) }
     }
 
     /// Answers one HTTP request, after checking its Host, Origin and token.
@@ -193,9 +193,11 @@ impl Visit<'_> {
         let body = self.upload(body).await?;
         let packet = scan(&body, limits);
         let old_sse = self.head.uri.query().and_then(|query| query.strip_prefix(legacy::OLD_SSE_QUERY));
-        match self.shared.options.directory.as_ref().and_then(|_| old_sse.or(self.joined_session(&packet))) {
-            Some(id) => {
-                if let Some(response) = Box::pin(self.reach_session(id, body, Some(&packet))).await {
+        match self.shared.options.directory.as_deref() {
+            Some(directory) => {
+                let id = old_sse.or(self.joined_session(&packet));
+                if let Some(response) = Box::pin(self.reach_session(directory, id, body, Some(&packet))).await
+                {
                     return Ok(response);
                 }
             }

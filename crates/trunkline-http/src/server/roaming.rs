@@ -10,9 +10,10 @@ use bytes::Bytes;
 use futures_util::StreamExt;
 use http::request::Parts;
 use http_body::Frame;
+use tokio::time::Instant;
 use trunkline_core::accept::Work;
 use trunkline_core::{Binding, BoxFuture, CancellationToken};
-use trunkline_proto::{Json, Message, Packet, RpcError, Unreadable, sse};
+use trunkline_proto::{Fault, Json, Message, Packet, RpcError, Unreadable, sse};
 
 use super::body::BoxError;
 use super::sessions::Entry;
@@ -46,8 +47,16 @@ pub trait Directory: Send + Sync + 'static {
     /// Fires when the others have taken this process for gone, so that the sessions here are no longer its own.
     fn tenure(&self) -> CancellationToken;
 
+    /// Ends when [`Directory::tenure`] is up to date, which after a pause it is not. Each request waits for this.
+    fn catch_up(&self) -> BoxFuture<'_, ()>;
+
     /// This process is draining, and should be given nothing more. Ends when the others no longer need it.
     fn leave(&self) -> BoxFuture<'_, ()>;
+}
+
+/// The error for a call whose session's holder went away before it had replied.
+pub fn holder_is_gone() -> RpcError {
+    RpcError::fault(Fault::Lost, "the node that held this session is gone: the call may have run")
 }
 
 /// What a [`Directory`] made of a request.
@@ -70,50 +79,69 @@ impl Visit<'_> {
         Binding::new(&[id, &self.user.name, self.head.uri.path().trim_end_matches('/')]).to_text()
     }
 
-    /// Gives the response if the session is elsewhere. Otherwise it is here now, or unknown everywhere.
+    /// Gives the response if the request's session is elsewhere. Otherwise it is here now, or unknown everywhere.
     pub(super) async fn reach_session(
         &self,
-        id: &str,
+        directory: &dyn Directory,
+        id: Option<&str>,
         body: Bytes,
         packet: Option<&Result<Packet, Unreadable>>,
     ) -> Option<Response> {
-        let (shared, directory) = (self.shared, self.shared.options.directory.as_ref()?);
-        let request_id = match packet {
-            Some(Ok(Packet::One(Message::Request(id, _)))) => Some(id.clone()),
-            _ => None,
-        };
-        if let Ok(entry) = shared.sessions.find(id, self) {
-            // Only an idle session can move, and one that keeps getting calls would never be.
-            let must_wait = request_id.is_some() && shared.draining.is_cancelled();
-            if !must_wait || !entry.is_resumable() {
-                return None;
+        // A request without a session waits too: a server that runs here may have been replaced as well.
+        directory.catch_up().await;
+        let (id, (request_id, answered)) = (
+            id?,
+            match packet {
+                Some(Ok(Packet::One(Message::Request(id, _)))) => (Some(id.clone()), None),
+                Some(Ok(Packet::One(Message::Reply(id, _)))) => (None, id.as_ref()),
+                _ => (None, None),
+            },
+        );
+        let entry = loop {
+            if let Some(entry) = self.held_session(id, request_id.is_some()).await {
+                break entry;
             }
-            let handed_over = async {
-                while shared.sessions.find(id, self).is_ok() {
-                    tokio::time::sleep(TICK).await;
+            let tenure = directory.tenure();
+            let adopted = match directory.find(&self.session_key(id), self.head, body.clone()).await {
+                Ok(Found::Answered(response)) => return Some(self.pass_back(response, request_id)),
+                Ok(Found::Ours { state, moves }) => {
+                    self.shared.sessions.adopt(id, &state, moves, tenure, self)
                 }
+                Ok(Found::Unknown) => return None,
+                Err(error) => Err(error),
             };
-            tokio::time::timeout(HAND_OVER_TIME, handed_over).await.ok()?;
-        }
-        let tenure = directory.tenure();
-        let adopted = match directory.find(&self.session_key(id), self.head, body).await {
-            Ok(Found::Answered(response)) => return Some(self.pass_back(response, request_id)),
-            Ok(Found::Ours { state, moves }) => {
-                let adopted = shared.sessions.adopt(id, &state, moves, self);
-                // The claim ended with the tenure that made it, and another process may hold the session.
-                match shared.sessions.find(id, self) {
-                    Ok(entry) if tenure.is_cancelled() => {
-                        shared.sessions.remove(&entry);
-                        Err(RpcError::internal("this node is joining the others anew: try again")
-                            .with_status(503))
-                    }
-                    _ => adopted,
-                }
+            match adopted {
+                Ok(entry) if entry.is_lost() => {}
+                Ok(entry) => break entry,
+                Err(error) => return Some(refusal(request_id, error)),
             }
-            Ok(Found::Unknown) => Ok(()),
-            Err(error) => Err(error),
         };
-        adopted.err().map(|error| refusal(request_id, error))
+        // Accepting it would leave the client waiting for a call that has never heard its answer.
+        answered.filter(|id| !entry.session.has_asked(id)).map(|_| {
+            let why = "another node asked that question, and has lost the session: make the call again";
+            refusal(None, RpcError::invalid_request(why).with_status(409))
+        })
+    }
+
+    /// The session, if it is this process's and stays so for this request.
+    async fn held_session(&self, id: &str, begins_call: bool) -> Option<Arc<Entry>> {
+        let (shared, handed_over) = (self.shared, Instant::now() + HAND_OVER_TIME);
+        while let Ok(entry) = shared.sessions.find(id, self) {
+            // Only an idle session can move, and one that keeps getting calls would never be.
+            let should_move = begins_call && shared.draining.is_cancelled() && entry.is_resumable();
+            if entry.is_lost() {
+                shared.sessions.remove(&entry);
+            } else if should_move && Instant::now() < handed_over {
+                tokio::time::sleep(TICK).await;
+            } else {
+                return Some(entry);
+            }
+        }
+        if shared.draining.is_cancelled() {
+            // A release that is still on its way would undo our next claim.
+            drop(shared.releases.write().await);
+        }
+        None
     }
 
     fn pass_back(&self, response: Response, unanswered: Option<Json>) -> Response {
@@ -165,6 +193,7 @@ impl Shared {
     pub(super) async fn hand_over(&self) {
         let Some(directory) = &self.options.directory else { return };
         let release = |entry: Arc<Entry>| async move {
+            let _on_its_way = self.releases.read().await;
             if entry.session.is_busy() {
                 return;
             }
@@ -213,8 +242,7 @@ impl http_body::Body for Relayed {
             frame => return Poll::Ready(frame),
         }
         Poll::Ready(this.unanswered.take().map(|id| {
-            let lost = RpcError::internal("the node that held this session is gone: the call may have run");
-            let event = sse::event(None, |out| Message::Reply(Some(id), Err(lost)).write(out));
+            let event = sse::event(None, |out| Message::Reply(Some(id), Err(holder_is_gone())).write(out));
             // The blank line ends an event that was cut short.
             Ok(Frame::data([b"\n\n", &event[..]].concat().into()))
         }))

@@ -11,7 +11,7 @@ use parking_lot::{Mutex, RwLock};
 use rustc_hash::FxHashMap;
 use tokio::time::Instant;
 use trunkline_core::accept::{Outlet, Session};
-use trunkline_core::random_id;
+use trunkline_core::{CancellationToken, random_id};
 use trunkline_proto::{Json, Revision, RpcError};
 
 use super::feed::Feed;
@@ -39,6 +39,8 @@ pub(super) struct Entry {
     pub session: Arc<Session>,
     pub standalone: Arc<Feed>,
     pub saving: tokio::sync::Mutex<()>,
+    /// The directory's tenure under which it was opened or claimed.
+    tenure: Option<CancellationToken>,
     last_used: Mutex<Instant>,
     last_stream: AtomicU64,
     /// The calls' streams that can be resumed, each with the last time that it was known to be running.
@@ -47,16 +49,24 @@ pub(super) struct Entry {
 
 impl Table {
     pub fn open(&self, visit: &Visit<'_>, resumable: bool) -> Result<Arc<Entry>, RpcError> {
-        self.add(Entry::new(random_id(), visit, resumable, 0), visit)
+        let tenure = visit.shared.options.directory.as_ref().map(|directory| directory.tenure());
+        self.add(Entry::new(random_id(), visit, resumable, 0, tenure), visit)
     }
 
     /// Carries on a session that another process held.
-    pub fn adopt(&self, id: &str, state: &Json, moves: u64, visit: &Visit<'_>) -> Result<(), RpcError> {
+    pub fn adopt(
+        &self,
+        id: &str,
+        state: &Json,
+        moves: u64,
+        tenure: CancellationToken,
+        visit: &Visit<'_>,
+    ) -> Result<Arc<Entry>, RpcError> {
         // Each holder numbers its streams, events and questions in a range of its own, after the last one's.
         let first_number = moves << 24;
-        let entry = Entry::new(id.into(), visit, true, first_number);
+        let entry = Entry::new(id.into(), visit, true, first_number, Some(tenure));
         entry.session.restore(state, first_number)?;
-        self.add(entry, visit).map(drop)
+        self.add(entry, visit)
     }
 
     fn add(&self, entry: Arc<Entry>, visit: &Visit<'_>) -> Result<Arc<Entry>, RpcError> {
@@ -92,7 +102,9 @@ impl Table {
 
     pub fn remove(&self, entry: &Entry) {
         let (mut sessions, user) = (self.0.write(), &entry.session.user.name);
-        if sessions.by_id.remove(&entry.id).is_some() {
+        // The session may have left and come back, as another entry.
+        if sessions.by_id.get(&entry.id).is_some_and(|held| std::ptr::eq(&**held, entry)) {
+            sessions.by_id.remove(&entry.id);
             match sessions.count_by_user.get_mut(user) {
                 Some(count) if *count > 1 => *count -= 1,
                 _ => _ = sessions.count_by_user.remove(user),
@@ -114,25 +126,29 @@ impl Table {
 
 async fn keep_sweeping(shared: Weak<Shared>, options: Options) {
     let interval = (options.session_idle / 4).clamp(Duration::from_millis(100), RESUME_TIME);
-    let tenure = || options.directory.as_ref().map(|directory| directory.tenure()).unwrap_or_default();
-    let mut held = tenure();
     loop {
-        let is_held = held.run_until_cancelled(tokio::time::sleep(interval)).await.is_some();
+        let tenure = options.directory.as_ref().map(|directory| directory.tenure()).unwrap_or_default();
         let Some(shared) = shared.upgrade() else { return };
-        if !is_held {
-            held = tenure();
-            shared.sessions.remove_all();
-        }
-        for entry in shared.sessions.all() {
+        let (lost, held): (Vec<_>, _) = shared.sessions.all().into_iter().partition(|entry| entry.is_lost());
+        lost.iter().for_each(|entry| shared.sessions.remove(entry));
+        for entry in held {
             if entry.idle_time() >= options.session_idle && shared.end_session(&entry).await.is_err() {
                 break;
             }
         }
+        drop((shared, lost));
+        tenure.run_until_cancelled(tokio::time::sleep(interval)).await;
     }
 }
 
 impl Entry {
-    fn new(id: String, visit: &Visit<'_>, resumable: bool, first_number: u64) -> Arc<Self> {
+    fn new(
+        id: String,
+        visit: &Visit<'_>,
+        resumable: bool,
+        first_number: u64,
+        tenure: Option<CancellationToken>,
+    ) -> Arc<Self> {
         let options = &visit.shared.options;
         let standalone =
             Feed::new(visit.host.limits.max_queue_bytes, resumable.then_some((0, options.replay_bytes)));
@@ -144,10 +160,16 @@ impl Entry {
             session: Session::new(visit.host.clone(), visit.user.clone(), standalone.clone()),
             standalone,
             saving: tokio::sync::Mutex::new(()),
+            tenure,
             last_used: Mutex::new(Instant::now()),
             last_stream: first_number.into(),
             streams: Mutex::default(),
         })
+    }
+
+    /// Whether the others have taken this process for gone since, so that one of them may hold the session.
+    pub fn is_lost(&self) -> bool {
+        self.tenure.as_ref().is_some_and(CancellationToken::is_cancelled)
     }
 
     /// On HTTP+SSE a session lasts only as long as its stream.

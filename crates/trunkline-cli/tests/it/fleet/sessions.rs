@@ -12,6 +12,11 @@ fn call(name: &str, arguments: Value) -> Value {
     request("tools/call", json!({ "name": name, "arguments": arguments }))
 }
 
+/// Only the session then depends on its node.
+fn site_with_a_child_for_each_session() -> Option<Site> {
+    site(json!({ "f": legacy_fixture() }), json!({ "servers": { "f": { "instance": "per-client" } } }))
+}
+
 #[tokio::test]
 async fn each_message_of_a_call_may_come_to_another_node() {
     let Some(site) = site(json!({ "f": legacy_fixture() }), json!({})) else { return };
@@ -64,6 +69,40 @@ async fn a_call_whose_session_dies_with_its_node_gets_an_error() {
     let reply = events.until("error").await;
     assert_eq!(reply["id"], 1);
     assert_eq!(reply["error"]["message"], "the node that held this session is gone: the call may have run");
+}
+
+#[tokio::test]
+async fn an_answer_that_waited_at_a_paused_holder_reaches_the_next_one() {
+    let Some(site) = site_with_a_child_for_each_session() else { return };
+    let [a, b] = nodes(&site);
+    let raw = Raw::with_session(&a).await;
+    signal(&a, Signal::STOP);
+    let mut events = Events::of(raw.post(&b, call("f__sample", json!({ "prompt": "hi" }))).await);
+    let question = events.until("sampling/createMessage").await;
+    let answer = json!({ "jsonrpc": "2.0", "id": question["id"], "result": sampled("heard") });
+    assert_eq!(as_it_resumes(&a, raw.post(&a, answer)).await.status(), StatusCode::ACCEPTED);
+    assert_eq!(events.until("result").await["result"]["content"][0]["text"], "heard");
+}
+
+#[tokio::test]
+async fn an_answer_to_a_former_holder_is_refused_and_a_late_one_is_not() {
+    let Some(site) = site_with_a_child_for_each_session() else { return };
+    let [a, b] = nodes(&site);
+    let raw = Raw::with_session(&a).await;
+    let ask = async |node| {
+        let mut events = Events::of(raw.post(node, call("f__sample", json!({ "prompt": "hi" }))).await);
+        let question = events.until("sampling/createMessage").await;
+        json!({ "jsonrpc": "2.0", "id": question["id"], "result": sampled("heard") })
+    };
+    let to_the_first = ask(&a).await;
+    signal(&a, Signal::KILL);
+    let refused = raw.post(&b, to_the_first).await;
+    assert_eq!(refused.status(), StatusCode::CONFLICT);
+    assert!(refused.text().await.unwrap().contains("another node asked that question"));
+
+    let to_the_second = ask(&b).await;
+    assert_eq!(raw.post(&b, to_the_second.clone()).await.status(), StatusCode::ACCEPTED);
+    assert_eq!(raw.post(&b, to_the_second).await.status(), StatusCode::ACCEPTED);
 }
 
 #[tokio::test]

@@ -36,18 +36,17 @@ async fn a_user_has_one_child_in_the_fleet_and_a_new_one_when_its_node_dies() {
 
 #[tokio::test]
 async fn a_paused_node_loses_its_place_and_comes_back_holding_nothing() {
-    let Some(site) = site(json!({ "m": mock(json!({})) }), json!({})) else { return };
-    let ([a, b], ada) = (nodes(&site), key(&site, "ada"));
-    let through_a = client(&a, &ada).await;
+    // With no key to check and no row to write, nothing else sends the call to the database first.
+    let settings = json!({ "audit": { "enabled": false } });
+    let Some(site) = site(json!({ "m": mock(json!({})) }), settings) else { return };
+    let [a] = nodes(&site);
+    let through_a = client(&a, FLEET_TOKEN).await;
     let first = text(&through_a, "m__pid", json!({})).await;
-    let through_b = client(&b, &ada).await;
     signal(&a, Signal::STOP);
-    let second = through_b.call("m__pid", json!({})).await;
-    signal(&a, Signal::CONT);
-    let second = second.unwrap().text();
+    let b = Server::start(&mut site.node("node1", 0, 0));
+    let second = text(&client(&b, FLEET_TOKEN).await, "m__pid", json!({})).await;
     assert_ne!(second, first);
-    eventually("both nodes reach one child", async || text(&through_a, "m__pid", json!({})).await == second)
-        .await;
+    assert_eq!(as_it_resumes(&a, text(&through_a, "m__pid", json!({}))).await, second);
 }
 
 #[tokio::test]
