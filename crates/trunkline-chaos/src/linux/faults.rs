@@ -18,7 +18,7 @@ use super::ledgers;
 use super::load::Load;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
-enum Fault {
+pub enum Fault {
     KillNode,
     PauseNode,
     DrainNode,
@@ -40,7 +40,14 @@ use Fault::*;
 /// How long the fleet has to serve again after a fault.
 const RECOVERY_TIME: Duration = Duration::from_secs(120);
 
-pub fn run(mut cluster: Cluster, callers: usize, seed: u64, calls: u64, faults: usize) -> Result<()> {
+pub fn run(
+    mut cluster: Cluster,
+    callers: usize,
+    seed: u64,
+    calls: u64,
+    faults: usize,
+    only: &[Fault],
+) -> Result<()> {
     let (load, mut random, started) =
         (Load::mixed(&cluster.entrance, callers, seed), Rng::with_seed(seed), Instant::now());
     let (mut injected, mut to_come) = (BTreeMap::<Fault, usize>::new(), Vec::new());
@@ -57,7 +64,7 @@ pub fn run(mut cluster: Cluster, callers: usize, seed: u64, calls: u64, faults: 
             );
         }
         if to_come.is_empty() {
-            to_come = Fault::value_variants().into();
+            to_come = if only.is_empty() { Fault::value_variants() } else { only }.into();
             random.shuffle(&mut to_come);
         }
         let fault = to_come.remove(0);

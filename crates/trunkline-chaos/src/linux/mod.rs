@@ -48,6 +48,9 @@ enum Command {
         /// And until so many faults have been injected
         #[arg(long, default_value_t = FAULTS)]
         faults: usize,
+        /// Inject only these kinds, to look into a finding
+        #[arg(long, value_delimiter = ',')]
+        only: Vec<faults::Fault>,
     },
     /// Restart each node in turn, and expect no call to fail
     Rolling {
@@ -76,7 +79,7 @@ const FAULTS: usize = 100;
 
 pub fn main() -> Result<()> {
     let Cli { command, program, callers, seed } = Cli::parse();
-    let command = command.unwrap_or(Command::Faults { calls: CALLS, faults: FAULTS });
+    let command = command.unwrap_or(Command::Faults { calls: CALLS, faults: FAULTS, only: Vec::new() });
     if let Command::Upstream(args) = command {
         return args.serve();
     }
@@ -88,7 +91,7 @@ pub fn main() -> Result<()> {
     let _entered = runtime.enter();
     let cluster = Cluster::start(&program, matches!(command, Command::Faults { .. }))?;
     match command {
-        Command::Faults { calls, faults } => faults::run(cluster, callers, seed, calls, faults),
+        Command::Faults { calls, faults, only } => faults::run(cluster, callers, seed, calls, faults, &only),
         Command::Rolling { rounds } => rolling::run(cluster, callers, seed, rounds),
         Command::Soak { minutes, streams } => {
             soak::run(cluster, seed, Duration::from_secs(minutes * 60), streams)
