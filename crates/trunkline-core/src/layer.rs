@@ -36,6 +36,13 @@ pub struct Target {
     pub definition: Option<Json>,
 }
 
+impl Target {
+    /// Whether it is a prompt, a resource or a tool that is marked read-only.
+    pub fn only_reads(&self) -> bool {
+        matches!(self.kind, TargetKind::Prompt | TargetKind::Resource) || self.annotations.is_read_only()
+    }
+}
+
 /// A step that each call of a tool, prompt or resource passes, in a server or in the gateway.
 ///
 /// A layer that returns `input_required` gets the retry, with its own `requestState`.

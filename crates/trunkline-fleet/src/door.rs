@@ -49,7 +49,7 @@ impl Door {
         let tenure = self.fleet.tenure();
         let greeting = async {
             stream.set_nodelay(true)?;
-            let (acceptor, _) = tls::both_sides(self.fleet.store.sealer()).map_err(std::io::Error::other)?;
+            let acceptor = tls::acceptor(self.fleet.store.sealer()).map_err(std::io::Error::other)?;
             let mut stream = acceptor.accept(stream).await?;
             // The visitor may be looking for an earlier node with this address.
             stream.write_all(tenure.node.as_bytes()).await?;

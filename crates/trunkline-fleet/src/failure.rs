@@ -7,29 +7,15 @@ use trunkline_proto::{Fault, Json, Object, RpcError};
 const KEY: &str = "dev.trunkline/failure";
 
 #[derive(Serialize, Deserialize)]
-#[serde(remote = "Fault")]
-enum SentFault {
-    NotSent,
-    Lost,
-    TimedOut,
-    Cancelled,
-    SessionGone,
-    Http(u16),
-}
-
-#[derive(Serialize, Deserialize)]
-struct Sent(#[serde(with = "SentFault")] Fault);
-
-#[derive(Serialize, Deserialize)]
 struct Failure {
-    fault: Option<Sent>,
+    fault: Option<Fault>,
     status: Option<u16>,
     challenge: Option<Box<str>>,
 }
 
 /// An error in a form that loses nothing on the wire. Every error is wrapped, so that a server cannot forge one.
 pub fn pack_failure(error: RpcError) -> RpcError {
-    let failure = Failure { fault: error.fault.map(Sent), status: error.status, challenge: error.challenge };
+    let failure = Failure { fault: error.fault, status: error.status, challenge: error.challenge };
     let data = Object::new().with(KEY, Json::of(&failure)).with_some("data", error.data);
     RpcError::new(error.code, error.message).with_data(data)
 }
@@ -38,7 +24,7 @@ pub fn pack_failure(error: RpcError) -> RpcError {
 pub fn unpack_failure(mut error: RpcError) -> RpcError {
     let mut data = error.data.as_ref().and_then(Json::to_object).unwrap_or_default();
     if let Some(Ok(Failure { fault, status, challenge })) = data.get(KEY).map(Json::decode) {
-        (error.fault, error.status, error.challenge) = (fault.map(|Sent(fault)| fault), status, challenge);
+        (error.fault, error.status, error.challenge) = (fault, status, challenge);
         error.data = data.remove("data");
     }
     error

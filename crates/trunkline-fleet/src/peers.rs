@@ -18,6 +18,7 @@ use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep, timeout};
 use trunkline_core::{BoxFuture, Sealer};
+use trunkline_http::server::holder_is_gone;
 use trunkline_proto::{Fault, RpcError};
 
 use crate::roll::Node;
@@ -91,10 +92,7 @@ impl Fleet {
                 return Ok(Some(response));
             }
             Ok(_) => format!("the node at {address} keeps turning this away"),
-            Err(error) if may_act && error.fault == Some(Fault::Lost) => {
-                let why = format!("the node that held this session is gone: the call may have run ({error})");
-                return Err(RpcError::fault(Fault::Lost, why));
-            }
+            Err(error) if may_act && error.fault == Some(Fault::Lost) => return Err(holder_is_gone()),
             Err(_) if self.roll.strike_off_if_silent(node).await? => return Ok(None),
             Err(error) => {
                 format!("the node at {address} is alive, and cannot be reached (--peer-address): {error}")
@@ -148,7 +146,7 @@ async fn connect(
 ) -> Result<(Sender, impl Future + use<>), Box<dyn Error + Send + Sync>> {
     let stream = TcpStream::connect(&*node.address).await?;
     stream.set_nodelay(true)?;
-    let mut stream = tls::both_sides(&sealer)?.1.connect("node".try_into()?, stream).await?;
+    let mut stream = tls::connector(&sealer)?.connect("node".try_into()?, stream).await?;
     let mut id = vec![0; node.id.len()];
     stream.read_exact(&mut id).await?;
     if id != node.id.as_bytes() {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rustls::client::AlwaysResolvesClientRawPublicKeys;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::crypto::{CryptoProvider, WebPkiSupportedAlgorithms, verify_tls13_signature_with_raw_key};
+use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls13_signature_with_raw_key};
 use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer, ServerName, UnixTime};
 use rustls::server::AlwaysResolvesServerRawPublicKeys;
 use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
@@ -14,35 +14,43 @@ use rustls::version::TLS13;
 use rustls::{ClientConfig, DigitallySignedStruct, DistinguishedName, Error, ServerConfig, SignatureScheme};
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 use trunkline_core::Sealer;
+use trunkline_tls::provider;
 
 /// What comes before the 32 bytes of an Ed25519 key in PKCS #8 (RFC 8410, section 7).
 const PKCS8_HEAD: &[u8] = b"\x30\x2e\x02\x01\x00\x30\x05\x06\x03\x2b\x65\x70\x04\x22\x04\x20";
 
-/// A node shows the key of the secret that seals now, and accepts that of any secret that it has.
-pub(crate) fn both_sides(sealer: &Sealer) -> Result<(TlsAcceptor, TlsConnector), Error> {
-    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds anywhere")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let keys = sealer.derive("nodes").into_iter().map(|seed| key_pair(&seed, &provider));
-    let keys = keys.collect::<Result<Vec<_>, _>>()?;
-    let members = Arc::new(Members {
-        keys: keys.iter().flat_map(|key| key.cert.clone()).collect(),
-        algorithms: provider.signature_verification_algorithms,
-    });
-    let server = ServerConfig::builder_with_provider(provider.clone())
+pub(crate) fn acceptor(sealer: &Sealer) -> Result<TlsAcceptor, Error> {
+    let (own, members) = keys(sealer)?;
+    let config = ServerConfig::builder_with_provider(provider())
         .with_protocol_versions(&[&TLS13])?
-        .with_client_cert_verifier(members.clone())
-        .with_cert_resolver(Arc::new(AlwaysResolvesServerRawPublicKeys::new(keys[0].clone())));
-    let client = ClientConfig::builder_with_provider(provider)
+        .with_client_cert_verifier(members)
+        .with_cert_resolver(Arc::new(AlwaysResolvesServerRawPublicKeys::new(own)));
+    Ok(Arc::new(config).into())
+}
+
+pub(crate) fn connector(sealer: &Sealer) -> Result<TlsConnector, Error> {
+    let (own, members) = keys(sealer)?;
+    let config = ClientConfig::builder_with_provider(provider())
         .with_protocol_versions(&[&TLS13])?
         .dangerous()
         .with_custom_certificate_verifier(members)
-        .with_client_cert_resolver(Arc::new(AlwaysResolvesClientRawPublicKeys::new(keys[0].clone())));
-    Ok((Arc::new(server).into(), Arc::new(client).into()))
+        .with_client_cert_resolver(Arc::new(AlwaysResolvesClientRawPublicKeys::new(own)));
+    Ok(Arc::new(config).into())
 }
 
-fn key_pair(seed: &[u8; 32], provider: &CryptoProvider) -> Result<Arc<CertifiedKey>, Error> {
+/// A node shows the key of the secret that seals now, and accepts that of any secret that it has.
+fn keys(sealer: &Sealer) -> Result<(Arc<CertifiedKey>, Arc<Members>), Error> {
+    let keys = sealer.derive("nodes").iter().map(key_pair).collect::<Result<Vec<_>, _>>()?;
+    let members = Members {
+        keys: keys.iter().flat_map(|key| key.cert.clone()).collect(),
+        algorithms: provider().signature_verification_algorithms,
+    };
+    Ok((keys[0].clone(), members.into()))
+}
+
+fn key_pair(seed: &[u8; 32]) -> Result<Arc<CertifiedKey>, Error> {
     let private = PrivatePkcs8KeyDer::from([PKCS8_HEAD, seed].concat());
-    let private = provider.key_provider.load_private_key(private.into())?;
+    let private = provider().key_provider.load_private_key(private.into())?;
     let public = private.public_key().map(|key| CertificateDer::from(key.to_vec()));
     Ok(Arc::new(CertifiedKey::new(public.into_iter().collect(), private)))
 }
@@ -126,13 +134,13 @@ impl ClientCertVerifier for Members {
 #[tokio::test]
 async fn each_end_must_hold_a_secret_that_the_other_knows() {
     let meet = async |server: &[u8], client: &[u8]| {
-        let sides = |ring: &[u8]| {
+        let sealer = |ring: &[u8]| {
             let ring: Vec<_> = ring.iter().map(|&byte| [byte; 32]).collect();
-            both_sides(&Sealer::new(&ring[0], &ring[1..])).unwrap()
+            Sealer::new(&ring[0], &ring[1..])
         };
         let (near, far) = tokio::io::duplex(1 << 16);
-        let connecting = sides(client).1.connect("node".try_into().unwrap(), near);
-        tokio::join!(sides(server).0.accept(far), connecting).0.is_ok()
+        let connecting = connector(&sealer(client)).unwrap().connect("node".try_into().unwrap(), near);
+        tokio::join!(acceptor(&sealer(server)).unwrap().accept(far), connecting).0.is_ok()
     };
     assert!(meet(&[1], &[1]).await);
     assert!(meet(&[1, 2], &[2, 1]).await);

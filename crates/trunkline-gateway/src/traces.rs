@@ -29,9 +29,7 @@ impl Traces {
         if !is_set("OTEL_EXPORTER_OTLP_ENDPOINT") && !is_set("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") {
             return Ok(None);
         }
-        // The exporter's HTTP client takes the process's provider.
-        #[allow(deprecated, reason = "ring is the one cryptography library of this program")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
+        trunkline_tls::install_provider();
         let exporter = opentelemetry_otlp::SpanExporter::builder().with_http().build();
         let exporter = exporter.map_err(|error| SetupError(format!("traces cannot be exported: {error}")))?;
         let mut resource = Resource::builder();

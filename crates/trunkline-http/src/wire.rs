@@ -139,14 +139,3 @@ pub async fn read_body<B: Body<Error: std::fmt::Display>>(
     }
     Ok(all.into())
 }
-
-#[cfg(any(feature = "client", feature = "server-tls"))]
-#[allow(
-    deprecated,
-    reason = "ring has no post-quantum exchange, but seals our state too and builds anywhere"
-)]
-pub fn cryptography() -> std::sync::Arc<rustls::crypto::CryptoProvider> {
-    rustls::crypto::CryptoProvider::get_default()
-        .cloned()
-        .unwrap_or_else(|| rustls::crypto::ring::default_provider().into())
-}

@@ -32,8 +32,8 @@ pub mod code {
     pub const BUSY: i64 = -31429;
 }
 
-/// What went wrong on the way to a peer. It is local knowledge and is never sent.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What went wrong on the way to a peer. It is local knowledge and is never sent to a client or server.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Fault {
     /// The request did not reach the peer, so sending it again is safe.
     NotSent,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use trunkline_config::settings::UndoSettings;
-use trunkline_core::{BoxFuture, Context, Layer, Next, TargetKind, random_id};
+use trunkline_core::{BoxFuture, Context, Layer, Next, random_id};
 use trunkline_proto::{Fault, Reply, Request, RpcError};
 use trunkline_store::now_ms;
 
@@ -118,9 +118,7 @@ impl UndoLayer {
 impl Layer for UndoLayer {
     fn call<'a>(&'a self, request: Request, cx: Context, next: Next<'a>) -> BoxFuture<'a, Reply> {
         let target = next.target;
-        let only_reads = matches!(target.kind, TargetKind::Prompt | TargetKind::Resource)
-            || target.annotations.read_only_hint == Some(true);
-        match self.folders.get(&target.server).filter(|_| !only_reads) {
+        match self.folders.get(&target.server).filter(|_| !target.only_reads()) {
             Some(folders) => Box::pin(self.covered(folders, request, cx, next)),
             None => next.call(request, cx),
         }

@@ -108,8 +108,7 @@ impl Endpoint {
     }
 
     fn client(&self) -> Result<genai::Client, Error> {
-        #[allow(deprecated, reason = "ring has no post-quantum key exchange, which we accept")]
-        let _already_chosen = rustls::crypto::ring::default_provider().install_default();
+        trunkline_tls::install_provider();
         let mut http = reqwest::Client::builder()
             .user_agent(concat!("trunkline/", env!("CARGO_PKG_VERSION")))
             // A redirect would carry the key's header to another host.

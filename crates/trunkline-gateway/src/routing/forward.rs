@@ -104,8 +104,7 @@ impl Forward {
 
     fn may_retry(&self, error: &RpcError) -> bool {
         let target = &self.route.target;
-        let is_repeatable = target.annotations.is_repeatable()
-            || matches!(target.kind, TargetKind::Prompt | TargetKind::Resource);
+        let is_repeatable = target.only_reads() || target.annotations.is_repeatable();
         match error.fault {
             Some(Fault::NotSent) => true,
             Some(Fault::Lost | Fault::Http(502..=504)) => is_repeatable,

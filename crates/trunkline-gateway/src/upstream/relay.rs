@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use trunkline_core::{ClientLink, Context, Target, TargetKind};
+use trunkline_core::{ClientLink, Context, Target};
 use trunkline_proto::types::ToolAnnotations;
 use trunkline_proto::{Json, Method, Notification, Object, Request, RpcError};
 
@@ -62,8 +62,7 @@ impl Errand {
             call_id: trunkline_undo::call_id(),
             user: cx.user.name.clone(),
             name: target.name.clone(),
-            only_reads: matches!(target.kind, TargetKind::Prompt | TargetKind::Resource)
-                || target.annotations.is_read_only(),
+            only_reads: target.only_reads(),
         };
         request.meta.set(ERRAND, Json::of(&errand));
     }

@@ -31,9 +31,7 @@ pub fn announce(url: &str, call: &Waiting) {
 }
 
 async fn post(url: String, body: String) -> reqwest::Result<()> {
-    // This fails only if a provider is installed already.
-    #[allow(deprecated, reason = "ring has no post-quantum key exchange, which we accept")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    trunkline_tls::install_provider();
     let client = reqwest::Client::builder()
         .user_agent(concat!("trunkline/", env!("CARGO_PKG_VERSION")))
         .redirect(reqwest::redirect::Policy::none())

@@ -41,7 +41,7 @@ pub(super) fn to(uri: &Uri, ca_file: Option<&Path>) -> Result<Connector, BoxErro
             return Err(format!("{} holds no certificate", path.display()).into());
         }
     }
-    let tls = rustls::ClientConfig::builder_with_provider(crate::wire::cryptography())
+    let tls = rustls::ClientConfig::builder_with_provider(trunkline_tls::provider())
         .with_safe_default_protocol_versions()?
         .with_root_certificates(roots)
         .with_no_client_auth();

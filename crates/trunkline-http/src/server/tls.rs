@@ -11,8 +11,6 @@ use rustls::sign::CertifiedKey;
 use tokio::net::TcpStream;
 use tokio_rustls::{Accept, TlsAcceptor};
 
-use crate::wire::cryptography;
-
 const RELOAD_INTERVAL: Duration = Duration::from_secs(1);
 
 /// A certificate and key from PEM files, read again when they change.
@@ -30,7 +28,7 @@ impl Tls {
     /// Reads the files, and checks that they belong together.
     pub fn from_files(certificate: &Path, key: &Path) -> io::Result<Self> {
         let current = Mutex::new((load(certificate, key)?, Instant::now()));
-        let mut config = rustls::ServerConfig::builder_with_provider(cryptography())
+        let mut config = rustls::ServerConfig::builder_with_provider(trunkline_tls::provider())
             .with_safe_default_protocol_versions()
             .map_err(io::Error::other)?
             .with_no_client_auth()
@@ -69,7 +67,7 @@ fn load(certificate: &Path, key: &Path) -> io::Result<Arc<CertifiedKey>> {
     let chain = CertificateDer::pem_file_iter(certificate).and_then(Iterator::collect);
     let chain = chain.map_err(|error| about(certificate, &error))?;
     let secret = PrivateKeyDer::from_pem_file(key).map_err(|error| about(key, &error))?;
-    CertifiedKey::from_der(chain, secret, &cryptography())
+    CertifiedKey::from_der(chain, secret, &trunkline_tls::provider())
         .map(Arc::new)
         .map_err(|error| about(certificate, &error))
 }
