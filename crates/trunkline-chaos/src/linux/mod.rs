@@ -66,6 +66,9 @@ enum Command {
         /// How many streams
         #[arg(long, default_value_t = 10_000)]
         streams: usize,
+        /// How long a stream lasts on average, before a new client takes its place
+        #[arg(long, default_value_t = 45)]
+        stream_seconds: u64,
     },
     /// Measure what a call costs the nodes and the database
     Sizing,
@@ -93,9 +96,13 @@ pub fn main() -> Result<()> {
     match command {
         Command::Faults { calls, faults, only } => faults::run(cluster, callers, seed, calls, faults, &only),
         Command::Rolling { rounds } => rolling::run(cluster, callers, seed, rounds),
-        Command::Soak { minutes, streams } => {
-            soak::run(cluster, seed, Duration::from_secs(minutes * 60), streams)
-        }
+        Command::Soak { minutes, streams, stream_seconds } => soak::run(
+            cluster,
+            seed,
+            Duration::from_secs(minutes * 60),
+            streams,
+            Duration::from_secs(stream_seconds),
+        ),
         _ => sizing::run(&cluster, callers),
     }?;
     println!("passed");

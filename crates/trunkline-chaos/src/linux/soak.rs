@@ -16,9 +16,6 @@ use super::ledgers;
 use super::load::{self, Tally};
 
 const SAMPLE_INTERVAL: Duration = Duration::from_secs(10);
-/// A stream lasts this long on average, and its client is then replaced by a new one. Resident memory settles
-/// only after some ten replacements, which should be over by the second quarter.
-const STREAM_LIFE_SECONDS: u64 = 45;
 const VISIT_INTERVAL: Duration = Duration::from_millis(50);
 /// What is measured, and by how much its mean may rise to the last quarter, from the second or the third.
 const MEASURES: [(&str, f64); 3] = [("MiB", 1.05), ("descriptors", 1.02), ("processes", 1.25)];
@@ -32,12 +29,12 @@ struct Counts {
     broken: AtomicUsize,
 }
 
-pub fn run(cluster: Cluster, seed: u64, length: Duration, streams: usize) -> Result<()> {
+pub fn run(cluster: Cluster, seed: u64, length: Duration, streams: usize, life: Duration) -> Result<()> {
     let (counts, tally) = (Arc::<Counts>::default(), Arc::<Mutex<Tally>>::default());
     let (mut clients, mut random) = (JoinSet::new(), Rng::with_seed(seed));
     // A tenth more than are wanted, since some are always being replaced, and on a busy machine many.
     for _ in 0..streams + streams / 10 + 1 {
-        clients.spawn(keep_listening(cluster.entrance.clone(), counts.clone(), random.fork()));
+        clients.spawn(keep_listening(cluster.entrance.clone(), counts.clone(), life, random.fork()));
         std::thread::sleep(Duration::from_millis(3));
     }
     clients.spawn(keep_visiting(cluster.entrance.clone(), tally.clone(), random));
@@ -79,10 +76,10 @@ pub fn run(cluster: Cluster, seed: u64, length: Duration, streams: usize) -> Res
     Ok(())
 }
 
-async fn keep_listening(entrance: Arc<Entrance>, counts: Arc<Counts>, mut random: Rng) {
+async fn keep_listening(entrance: Arc<Entrance>, counts: Arc<Counts>, mean_life: Duration, mut random: Rng) {
     loop {
         let mut caller = Caller::new(&entrance, random.usize(..), random.bool());
-        let life = Duration::from_millis(random.u64(..2000 * STREAM_LIFE_SECONDS));
+        let life = mean_life.mul_f64(2.0 * random.f64());
         let has_held = match caller.listen(random.u8(..10) == 0).await {
             Ok(mut stream) => {
                 counts.opened.fetch_add(1, Relaxed);
