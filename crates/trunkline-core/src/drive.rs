@@ -85,7 +85,19 @@ pub async fn outcome_of(service: &dyn Service, result: Object, cx: &Context) -> 
     if reply.is_err() {
         let _ = service.call(Request::about_task(Method::CancelTask, &id), cx.aside()).await;
     }
-    reply
+    reply.map_err(of_begun_task)
+}
+
+/// A request about a task that was turned away, as the failure of the call that began the task. That call was
+/// sent, and nobody may take it for one that can be sent again.
+pub(crate) fn of_begun_task(error: RpcError) -> RpcError {
+    match error.fault {
+        Some(Fault::NotSent | Fault::SessionGone | Fault::Http(_)) => RpcError::fault(
+            Fault::Lost,
+            format_args!("{error}: the call had begun as a task, and may have run"),
+        ),
+        _ => error,
+    }
 }
 
 /// Polls a task to its end, and has `cx` answer its questions. Gives what the call would have given.

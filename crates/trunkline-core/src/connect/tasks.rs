@@ -9,6 +9,7 @@ use trunkline_proto::types::{Task, TaskStatus, TaskSupport};
 use trunkline_proto::{Json, Method, Object, Reply, Request, RpcError, code, keys, translate};
 
 use super::Connection;
+use crate::drive::of_begun_task;
 use crate::sync::Mutex;
 use crate::{Context, Desk};
 
@@ -48,7 +49,7 @@ impl Connection {
         if cx.cancel.is_cancelled() {
             let _ = self.send(Request::about_task(Method::CancelTask, &task.task_id), &cx.aside()).await;
         }
-        reply
+        reply.map_err(of_begun_task)
     }
 
     pub(super) async fn manage_task(&self, request: Request, cx: Context) -> Reply {

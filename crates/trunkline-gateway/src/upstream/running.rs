@@ -119,6 +119,12 @@ impl Lease {
     }
 }
 
+impl Service for Lease {
+    fn call(&self, request: Request, cx: Context) -> BoxFuture<'_, Reply> {
+        Box::pin(Self::call(self, request, cx))
+    }
+}
+
 impl Deref for Lease {
     type Target = Running;
 
