@@ -49,7 +49,7 @@ impl Forward {
     async fn forward(&self, mut request: Request, mut cx: Context) -> Reply {
         let (route, slot) = (&*self.route, &self.route.slot);
         let pinned =
-            if request.params.has("requestState") { Some(self.open_state(&mut request, &cx)?) } else { None };
+            if request.params.has("requestState") { self.open_state(&mut request, &cx)? } else { None };
         if let Some(key) = request.method.subject_key() {
             request.params.set(key, route.original.clone());
         }
@@ -156,13 +156,14 @@ impl Forward {
         Binding::call(&format!("gateway {}", self.route.slot.name), &cx.user, &request)
     }
 
-    fn open_state(&self, request: &mut Request, cx: &Context) -> Result<Asker, RpcError> {
+    /// Gives the copy that must get this round. Any will do if the one that asked kept no state.
+    fn open_state(&self, request: &mut Request, cx: &Context) -> Result<Option<Asker>, RpcError> {
         let sealer = self.gateway.inner.around.sealer();
         let (asker, state): (Asker, Option<Json>) =
             sealer.open(&self.binding(request, cx), &request.require_str("requestState")?)?;
         request.params.remove("requestState");
         request.params = std::mem::take(&mut request.params).with_some("requestState", state);
-        Ok(asker)
+        Ok(request.params.has("requestState").then_some(asker))
     }
 
     fn seal_state(&self, result: &mut Object, lease: &Lease, request: &Request, cx: &Context) {

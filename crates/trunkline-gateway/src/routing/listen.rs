@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 use tokio::task::JoinHandle;
-use trunkline_core::{Context, Sink, listen, wanted_notices};
+use trunkline_core::{CancellationToken, Context, Sink, listen, wanted_notices};
 use trunkline_proto::types::Filter;
 use trunkline_proto::{Method, Notification, Object, Reply, Request, RpcError};
 
@@ -48,6 +48,8 @@ struct Watch {
     plan: Arc<Plan>,
     instance: Arc<Instance>,
     listening: JoinHandle<Reply>,
+    /// Fires when another copy has taken the place of the one that is watched.
+    superseded: CancellationToken,
     _stop: tokio_util::sync::DropGuard,
 }
 
@@ -85,11 +87,16 @@ impl Gateway {
 
     async fn keep_watching(&self, subject: &Subject, mut watch: Watch, cx: &Context, gate: &Arc<Gate>) {
         loop {
-            let was_cut = watch.plan.replaced.run_until_cancelled(&mut watch.listening).await.is_some();
+            let holds = tokio::select! {
+                biased;
+                () = watch.superseded.cancelled() => false,
+                _ = &mut watch.listening => false,
+                () = watch.plan.replaced.cancelled() => true,
+            };
             // After a reload the old watch holds until the new one is open, unless the caller may no longer see it.
-            let (mut old, mut pause) = (Some(watch), FIRST_PAUSE);
+            let (mut old, mut pause) = (holds.then_some(watch), FIRST_PAUSE);
             watch = loop {
-                if was_cut || old.is_none() {
+                if old.is_none() {
                     tokio::time::sleep(pause).await;
                 }
                 match self.watch(subject, cx, gate).await {
@@ -154,6 +161,7 @@ impl Gateway {
             return Err(refused());
         }
         lease.instance.watchers.fetch_add(1, Relaxed);
-        Ok(Watch { plan, instance: lease.instance.clone(), listening, _stop: stop })
+        let (instance, superseded) = (lease.instance.clone(), lease.superseded.clone());
+        Ok(Watch { plan, instance, listening, superseded, _stop: stop })
     }
 }

@@ -139,7 +139,7 @@ impl Instance {
         self.listing.store(None);
         self.upstream.around.lists_changed();
         match self.state() {
-            State::Running(_) => self.restart(),
+            State::Running(_) | State::Starting => self.restart(),
             _ => _ = self.demand(),
         }
     }

@@ -28,6 +28,9 @@ const PROBE_PATIENCE: Duration = Duration::from_secs(5);
 const SIDE_PATIENCE: Duration = Duration::from_secs(3);
 const TICK: Duration = Duration::from_millis(100);
 
+/// A copy, and the task that follows its lists.
+type Started = (Arc<Running>, AbortOnDropHandle<()>);
+
 enum Ending {
     NeverStarted(RpcError),
     Crashed(RpcError),
@@ -40,7 +43,7 @@ enum Ending {
 impl Instance {
     pub(super) async fn supervise(self: Arc<Self>) {
         let mut backoff = FIRST_BACKOFF;
-        while let Some(started) = self.unless_dismissed(self.start()).await {
+        while let Some(started) = self.unless_dismissed(self.start_afresh()).await {
             let since = Instant::now();
             let ending = match started {
                 Ok((running, _following_lists)) => {
@@ -97,7 +100,18 @@ impl Instance {
         }
     }
 
-    async fn start(self: &Arc<Self>) -> Result<(Arc<Running>, AbortOnDropHandle<()>), RpcError> {
+    /// A start that a restart overtakes is given up, since it may have read an account that has changed.
+    async fn start_afresh(self: &Arc<Self>) -> Result<Started, RpcError> {
+        loop {
+            tokio::select! {
+                biased;
+                () = self.restart.notified() => {}
+                started = self.start() => return started,
+            }
+        }
+    }
+
+    async fn start(self: &Arc<Self>) -> Result<Started, RpcError> {
         let (running, credentials) = self.connect().await?;
         let running = Arc::new(running);
         // Listening comes first, and a change that it hears waits for these locks, so none is missed.
