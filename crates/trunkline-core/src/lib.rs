@@ -30,6 +30,6 @@ pub use limits::Limits;
 pub use outbox::let_ready_tasks_run;
 pub use pages::{list_all, page};
 pub use seal::{Binding, SealError, Sealer, random_id};
-pub use service::{BoxFuture, Service, catch_panic, timestamp};
+pub use service::{BoxFuture, Service, catch_panic, fired, timestamp};
 pub use tokio_util::sync::CancellationToken;
 pub use user::{Authenticator, Credentials, User};

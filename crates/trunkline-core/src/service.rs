@@ -31,3 +31,11 @@ pub fn catch_panic(call: impl Future<Output = Reply>) -> impl Future<Output = Re
 pub fn timestamp() -> String {
     format!("{:.3}", jiff::Timestamp::now())
 }
+
+/// Waits for `token`, and for ever if there is none.
+pub async fn fired(token: Option<&crate::CancellationToken>) {
+    match token {
+        Some(token) => token.cancelled().await,
+        None => std::future::pending().await,
+    }
+}

@@ -21,6 +21,8 @@ pub struct User {
     pub revoked: Option<CancellationToken>,
     /// Whether the credential ends as a matter of course, as an OAuth token does. That costs no call its result.
     pub lapses: bool,
+    /// Fires when the credential can no longer be checked. That ends only streams with no end of their own.
+    pub doubted: Option<CancellationToken>,
 }
 
 impl User {

@@ -47,9 +47,14 @@ impl Holders {
 }
 
 impl Directory for Fleet {
+    fn enter<'a>(&'a self, key: &'a str, state: Option<Json>) -> BoxFuture<'a, Result<()>> {
+        const ENTER: &str =
+            "INSERT INTO sessions (key, node, state) VALUES (?1, ?2, ?3) ON CONFLICT DO NOTHING";
+        Box::pin(self.write_session(ENTER, key, state))
+    }
+
     fn save<'a>(&'a self, key: &'a str, state: Option<Json>) -> BoxFuture<'a, Result<()>> {
-        const SAVE: &str = "INSERT INTO sessions (key, node, state) VALUES (?1, ?2, ?3)
-            ON CONFLICT (key) DO UPDATE SET state = excluded.state WHERE sessions.node = excluded.node";
+        const SAVE: &str = "UPDATE sessions SET state = ?3 WHERE key = ?1 AND node = ?2";
         Box::pin(self.write_session(SAVE, key, state))
     }
 

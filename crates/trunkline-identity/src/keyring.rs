@@ -12,7 +12,7 @@ use crate::Result;
 use crate::keys::{Key, Keys, TOPIC, hash};
 
 const POLL: Duration = Duration::from_secs(1);
-/// How long streams go on while the store is away, and so could hide a revocation.
+/// How long streams with no end of their own go on while the store is away, and so could hide a revocation.
 const MAX_BLINDNESS: Duration = Duration::from_secs(5);
 
 pub struct Keyring {
@@ -27,6 +27,8 @@ pub struct Keyring {
 struct Live {
     key: Key,
     user: Arc<User>,
+    /// The store has been away too long. The key is refused, and its calls in progress finish.
+    is_doubted: bool,
 }
 
 impl Keyring {
@@ -50,7 +52,7 @@ impl Keyring {
         self.live
             .read()
             .get(&hash(secret))
-            .filter(|live| !live.key.has_expired())
+            .filter(|live| !live.is_doubted && !live.key.has_expired())
             .map(|live| live.user.clone())
     }
 
@@ -64,7 +66,10 @@ impl Keyring {
             let stored = self.keys.with_hashes().await?;
             let mut live = self.live.write();
             let kept = stored.into_iter().map(|(hash, key)| {
-                let entry = live.remove(&hash).unwrap_or_else(|| Live::new(key, &hash));
+                let mut entry = live.remove(&hash).unwrap_or_else(|| Live::new(key, &hash));
+                if std::mem::take(&mut entry.is_doubted) {
+                    Arc::make_mut(&mut entry.user).doubted = Some(CancellationToken::new());
+                }
                 (hash, entry)
             });
             *live = kept.collect();
@@ -90,7 +95,7 @@ async fn follow(ring: Weak<Keyring>, mut notices: Hearer) {
                 if ring.seen.lock().take().is_some() {
                     tracing::error!("keys are refused until the store is back: {error}");
                 }
-                live.clear();
+                live.values_mut().for_each(Live::doubt);
             }
             Err(_) => {}
         }
@@ -109,9 +114,15 @@ impl Live {
             credential: Some(format!("key:{mark}")),
             is_admin: key.is_admin,
             revoked: Some(CancellationToken::new()),
+            doubted: Some(CancellationToken::new()),
             ..User::named(&key.name)
         };
-        Self { key, user: Arc::new(user) }
+        Self { key, user: Arc::new(user), is_doubted: false }
+    }
+
+    fn doubt(&mut self) {
+        self.is_doubted = true;
+        self.user.doubted.iter().for_each(CancellationToken::cancel);
     }
 }
 

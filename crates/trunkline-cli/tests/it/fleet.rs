@@ -14,7 +14,7 @@ use trunkline::{Client, ClientBuilder, Revision};
 use trunkline_testkit::{FLEET_TOKEN, Postgres, Server, Site, example};
 
 use crate::gateway::operating::http;
-use crate::gateway::{eventually, mock, text};
+use crate::gateway::{eventually, mock, modern_mock, text};
 
 const TRUNKLINE: &str = env!("CARGO_BIN_EXE_trunkline");
 
@@ -78,15 +78,19 @@ impl Raw {
     }
 
     async fn with_session(node: &Server) -> Self {
-        let mut raw = Self::new(FLEET_TOKEN);
+        Self::new(FLEET_TOKEN).initialize(node, "2025-11-25").await.unwrap()
+    }
+
+    async fn initialize(mut self, node: &Server, revision: &str) -> Result<Self, StatusCode> {
         let params = json!({
-            "protocolVersion": "2025-11-25",
+            "protocolVersion": revision,
             "capabilities": { "sampling": {} },
             "clientInfo": { "name": "raw", "version": "1" },
         });
-        let opened = raw.post(node, request("initialize", params)).await;
-        raw.session = Some(opened.headers()["mcp-session-id"].to_str().unwrap().into());
-        raw
+        let opened = self.post(node, request("initialize", params)).await;
+        let id = opened.headers().get("mcp-session-id").ok_or(opened.status())?;
+        self.session = Some(id.to_str().unwrap().into());
+        Ok(self)
     }
 
     fn begin(&self, method: reqwest::Method, url: &str) -> reqwest::RequestBuilder {

@@ -17,7 +17,16 @@ const TRUNKLINE: &str = env!("CARGO_BIN_EXE_trunkline");
 
 /// An entry for `gateway/server.py`.
 pub fn mock(settings: Value) -> Value {
-    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/it/gateway/server.py");
+    script("server.py", settings)
+}
+
+/// An entry for `gateway/modern.py`.
+pub fn modern_mock() -> Value {
+    script("modern.py", json!({}))
+}
+
+fn script(name: &str, settings: Value) -> Value {
+    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/it/gateway").join(name);
     json!({ "command": peers::program("python"), "args": ["-S", script, settings.to_string()] })
 }
 

@@ -37,6 +37,11 @@ impl Session {
         self.state.lock().is_unsaved
     }
 
+    /// What [`Session::save`] gave could not be kept.
+    pub fn mark_unsaved(&self) {
+        self.state.lock().is_unsaved = true;
+    }
+
     /// All that outlasts a call, once the client has sent `initialize`.
     pub fn save(&self) -> Option<Json> {
         let mut state = self.state.lock();

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
-use trunkline_core::{Binding, CancellationToken, User, random_id};
+use trunkline_core::{Binding, User, fired, random_id};
 use trunkline_proto::{Json, RpcError};
 use trunkline_store::{Error, Heard, Row, now_ms, params};
 
@@ -54,13 +54,6 @@ impl Waiting {
 /// Arguments may hold secrets, so a row is sealed.
 fn binding(id: &str) -> Binding {
     Binding::new(&["waiting call", id])
-}
-
-async fn fired(token: Option<&CancellationToken>) {
-    match token {
-        Some(token) => token.cancelled().await,
-        None => std::future::pending().await,
-    }
 }
 
 impl Approvals {

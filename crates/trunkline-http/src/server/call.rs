@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::task::Poll;
 
 use trunkline_core::accept::{Outlet, Work};
-use trunkline_core::{CancellationToken, let_ready_tasks_run};
+use trunkline_core::{CancellationToken, fired, let_ready_tasks_run};
 use trunkline_proto::{Json, Message, Output, Pieces};
 
 use super::feed::Feed;
@@ -183,11 +183,9 @@ impl Visit<'_> {
     /// its own, which the client opens again, but must not cost a call its result.
     pub(super) fn revoked(&self, is_endless: bool) -> impl Future<Output = ()> + use<> {
         let revoked = self.user.revoked.clone().filter(|_| is_endless || !self.user.lapses);
+        let doubted = self.user.doubted.clone().filter(|_| is_endless);
         async move {
-            match revoked {
-                Some(revoked) => revoked.cancelled().await,
-                None => pending().await,
-            }
+            tokio::select! { () = fired(revoked.as_ref()) => {}, () = fired(doubted.as_ref()) => {} }
         }
     }
 }

@@ -8,7 +8,7 @@ use trunkline_core::accept::Outlet;
 use trunkline_proto::{Message, Method, Packet, Revision, RpcError, Unreadable, sse};
 
 use super::call::{Call, Era, Pending};
-use super::roaming::saving;
+use super::roaming::{entering, saving};
 use super::sessions::Entry;
 use super::{Response, Shared, Visit, body};
 use crate::wire::{LAST_EVENT_ID, PROTOCOL_VERSION, SESSION_ID};
@@ -37,8 +37,11 @@ impl Visit<'_> {
             if self.takes_streams() { feed.clone() } else { entry.standalone.clone() };
         let session = &entry.session;
         let pending = match packet {
-            Ok(Packet::One(message)) => (session.receive(Ok(message), &self.user, &outlet))
-                .map(|work| Pending::One(saving(self.shared, &entry, work))),
+            Ok(Packet::One(message)) => {
+                let recording = if opens { entering } else { saving };
+                (session.receive(Ok(message), &self.user, &outlet))
+                    .map(|work| Pending::One(recording(self.shared, &entry, work)))
+            }
             Ok(Packet::Batch(batch)) => {
                 (session.receive_batch(batch, &self.user, &outlet).map_err(refuse)?)
                     .map(|work| Pending::Batch(saving(self.shared, &entry, work)))
@@ -107,7 +110,7 @@ impl Visit<'_> {
         let entry = self.shared.sessions.open(self, false)?;
         let stop = self.until_draining(Some(EndsSession(self.shared.clone(), entry.clone())));
         if let Some(directory) = &self.shared.options.directory {
-            entry.save(&**directory).await?;
+            directory.enter(&entry.key, None).await?;
         }
         let mut reader = entry.standalone.read(None, self.shared.options.heartbeat, stop);
         let (prefix, path) = (&self.shared.options.public_path, self.head.uri.path());

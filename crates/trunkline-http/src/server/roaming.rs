@@ -27,7 +27,10 @@ const RELEASES_AT_ONCE: usize = 4;
 
 /// Knows which process holds each session. A session's `key` stands for its id, user and path together.
 pub trait Directory: Send + Sync + 'static {
-    /// Records that this process holds a session. One without a `state` ends with its holder.
+    /// Records that this process holds a new session. One without a `state` ends with its holder.
+    fn enter<'a>(&'a self, key: &'a str, state: Option<Json>) -> BoxFuture<'a, Result<(), RpcError>>;
+
+    /// Records a change to a session, unless it has ended or moved on.
     fn save<'a>(&'a self, key: &'a str, state: Option<Json>) -> BoxFuture<'a, Result<(), RpcError>>;
 
     /// Records that a session has ended.
@@ -156,26 +159,42 @@ impl Visit<'_> {
     }
 }
 
+/// Has a new session entered before its reply goes out. One that the others could not find is refused.
+pub(super) fn entering(shared: &Shared, entry: &Arc<Entry>, work: Work) -> Work {
+    let Some(directory) = shared.options.directory.clone() else { return work };
+    let entry = entry.clone();
+    Box::pin(async move {
+        match work.await? {
+            Message::Reply(id, Ok(result)) => {
+                let entered = directory.enter(&entry.key, entry.session.save()).await;
+                Some(Message::Reply(id, entered.map(|()| result)))
+            }
+            refusal => Some(refusal),
+        }
+    })
+}
+
 /// Has a change to the session saved before its reply goes out.
 pub(super) fn saving<T: Send + 'static>(shared: &Shared, entry: &Arc<Entry>, work: Work<T>) -> Work<T> {
     let Some(directory) = shared.options.directory.clone() else { return work };
     let entry = entry.clone();
     Box::pin(async move {
         let reply = work.await;
-        if entry.session.is_unsaved() && entry.is_resumable() {
-            // It serves on from memory, and is saved again when it is handed over.
-            if let Err(error) = entry.save(&*directory).await {
-                tracing::warn!("a change to a session would not outlive this process: {error}");
-            }
+        if let Err(error) = entry.save_changes(&*directory).await {
+            tracing::warn!("a change to a session is only in memory, until the store is back: {error}");
         }
         reply
     })
 }
 
 impl Entry {
-    pub(super) async fn save(&self, directory: &dyn Directory) -> Result<(), RpcError> {
+    /// If this fails, the session serves on from memory, and its next request or sweep tries again.
+    pub(super) async fn save_changes(&self, directory: &dyn Directory) -> Result<(), RpcError> {
+        if !self.session.is_unsaved() || !self.is_resumable() {
+            return Ok(());
+        }
         let _in_order = self.saving.lock().await;
-        directory.save(&self.key, self.session.save().filter(|_| self.is_resumable())).await
+        directory.save(&self.key, self.session.save()).await.inspect_err(|_| self.session.mark_unsaved())
     }
 }
 

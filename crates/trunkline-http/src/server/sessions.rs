@@ -132,7 +132,12 @@ async fn keep_sweeping(shared: Weak<Shared>, options: Options) {
         let (lost, held): (Vec<_>, _) = shared.sessions.all().into_iter().partition(|entry| entry.is_lost());
         lost.iter().for_each(|entry| shared.sessions.remove(entry));
         for entry in held {
-            if entry.idle_time() >= options.session_idle && shared.end_session(&entry).await.is_err() {
+            let recorded = match &options.directory {
+                _ if entry.idle_time() >= options.session_idle => shared.end_session(&entry).await,
+                Some(directory) => entry.save_changes(&**directory).await,
+                None => Ok(()),
+            };
+            if recorded.is_err() {
                 break;
             }
         }

@@ -29,13 +29,19 @@ async fn a_node_that_may_have_missed_a_revocation_takes_no_key() {
     let status =
         async |key: &str| cut_off.gate.authenticate(Some(key)).await.err().and_then(|error| error.status);
     let user = cut_off.gate.authenticate(Some(&ada)).await.unwrap();
+    let spared = cut_off.gate.authenticate(Some(&bob)).await.unwrap();
 
     relay.set(Flow::Cut);
     other.keys.revoke("ada").await.unwrap();
-    user.revoked.as_ref().unwrap().cancelled().await;
+    user.doubted.as_ref().unwrap().cancelled().await;
     assert_eq!([status(&ada).await, status(&bob).await], [Some(503); 2]);
     relay.set(Flow::Open);
     assert_eq!([status(&ada).await, status(&bob).await], [Some(401), None]);
+    assert_eq!([&user, &spared].map(|user| user.revoked.as_ref().unwrap().is_cancelled()), [true, false]);
+    let anew = cut_off.gate.authenticate(Some(&bob)).await.unwrap();
+    assert!(!anew.doubted.as_ref().unwrap().is_cancelled());
+    other.keys.revoke("bob").await.unwrap();
+    spared.revoked.as_ref().unwrap().cancelled().await;
 }
 
 #[tokio::test]

@@ -63,6 +63,7 @@ pub fn read(
         credential: client.map(crate::printable),
         revoked: None,
         lapses: true,
+        doubted: None,
     };
     Ok((user, expires_ms))
 }

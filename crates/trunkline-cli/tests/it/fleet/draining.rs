@@ -21,16 +21,20 @@ async fn a_draining_node_says_so_and_goes_on_serving_for_its_notice() {
 
 #[tokio::test]
 async fn a_draining_node_waits_for_the_answer_to_its_question() {
-    let Some(site) = site(json!({ "f": legacy_fixture(), "m": mock(json!({})) }), json!({})) else { return };
+    let servers = json!({ "f": legacy_fixture(), "m": mock(json!({})), "stateless": modern_mock() });
+    let Some(site) = site(servers, json!({})) else { return };
     let ([a, b], token) = (nodes(&site), key(&site, "ada"));
     let (ada, call) = (Raw::new(&token), json!({ "name": "f__sample", "arguments": { "prompt": "hi" } }));
     let retry = answered(call.clone(), &ada.call(&a, call).await, sampled("late"));
+    let greet = json!({ "name": "stateless__greet" });
+    let stateless_retry = answered(greet.clone(), &ada.call(&a, greet).await, sampled("anywhere"));
     let first = text(&client(&a, &token).await, "m__pid", json!({})).await;
 
     signal(&a, Signal::TERM);
     let through_b = client(&b, &token).await;
     eventually("new calls go to a new child", async || text(&through_b, "m__pid", json!({})).await != first)
         .await;
+    assert_eq!(ada.call(&b, stateless_retry).await["result"]["content"][0]["text"], "anywhere");
     assert_eq!(ada.call(&b, retry).await["result"]["content"][0]["text"], "late");
     assert!(a.stop().success());
 }
@@ -38,25 +42,33 @@ async fn a_draining_node_waits_for_the_answer_to_its_question() {
 #[tokio::test]
 async fn nothing_runs_while_the_database_is_away_and_all_is_as_before_when_it_is_back() {
     let Some(mut database) = Postgres::start() else { return };
-    let config =
-        json!({ "mcpServers": { "m": mock(json!({})) }, "trunkline": { "store": "${DATABASE_URL}" } });
+    let config = json!({ "mcpServers": { "m": mock(json!({})), "f": legacy_fixture() }, "trunkline": { "store": "${DATABASE_URL}" } });
     let site = Site::new(TRUNKLINE, &config.to_string(), database.url());
     let ([a, b], ada) = (nodes(&site), key(&site, "ada"));
     let (through_a, through_b) = (client(&a, &ada).await, client(&b, &ada).await);
     let child = text(&through_a, "m__pid", json!({})).await;
-    let session = Raw::with_session(&a).await;
+    let session = Raw::new(&ada).initialize(&a, "2025-11-25").await.unwrap();
+    let call = json!({ "name": "f__sample", "arguments": { "prompt": "hi" } });
+    let mut running = Events::of(session.post(&a, request("tools/call", call)).await);
+    let question = running.until("sampling/createMessage").await;
+    let mut endless = through_a.listen(trunkline::types::Filter::lists()).await.unwrap();
 
     database.kill();
+    let opened = Raw::new(FLEET_TOKEN).initialize(&a, "2025-11-25").await;
+    assert_eq!(opened.err(), Some(StatusCode::SERVICE_UNAVAILABLE), "no other node could find it");
     for caller in [&through_a, &through_b] {
         assert!(caller.call("m__crash", json!({})).await.is_err());
     }
     eventually("it is not ready", async || readiness(&b).await == Some(StatusCode::SERVICE_UNAVAILABLE))
         .await;
+    while endless.next().await.is_some() {}
 
     database.start_again();
     eventually("calls run again", async || through_b.call("m__echo", json!({})).await.is_ok()).await;
     assert_eq!(text(&through_b, "m__pid", json!({})).await, child, "the child never got the call to crash");
-    assert_eq!(session.post(&b, request("ping", json!({}))).await.status(), StatusCode::OK);
+    let answer = json!({ "jsonrpc": "2.0", "id": question["id"], "result": sampled("outlasted") });
+    assert_eq!(session.post(&b, answer).await.status(), StatusCode::ACCEPTED);
+    assert_eq!(running.until("result").await["result"]["content"][0]["text"], "outlasted");
 }
 
 #[test]

@@ -106,6 +106,21 @@ async fn an_answer_to_a_former_holder_is_refused_and_a_late_one_is_not() {
 }
 
 #[tokio::test]
+async fn a_change_that_is_saved_after_its_session_has_ended_does_not_bring_it_back() {
+    let Some(site) = site(json!({ "f": legacy_fixture() }), json!({})) else { return };
+    let [a, b] = nodes(&site);
+    let raw = Raw::new(FLEET_TOKEN).initialize(&a, "2025-03-26").await.unwrap();
+    let mut change = request("logging/setLevel", json!({ "level": "info" }));
+    change["id"] = 2.into();
+    let mut events =
+        Events::of(raw.post(&a, json!([change, call("f__sample", json!({ "prompt": "hi" }))])).await);
+    events.until("sampling/createMessage").await;
+    assert_eq!(raw.begin(Method::DELETE, a.url()).send().await.unwrap().status(), StatusCode::OK);
+    while events.next().await.is_some() {}
+    assert_eq!(raw.post(&b, request("ping", json!({}))).await.status(), StatusCode::NOT_FOUND);
+}
+
+#[tokio::test]
 async fn the_messages_of_an_old_sse_session_find_its_stream() {
     let Some(site) = site(json!({}), json!({})) else { return };
     let ([a, b], raw) = (nodes(&site), Raw::new(FLEET_TOKEN));

@@ -38,15 +38,23 @@ async fn a_user_has_one_child_in_the_fleet_and_a_new_one_when_its_node_dies() {
 async fn a_paused_node_loses_its_place_and_comes_back_holding_nothing() {
     // With no key to check and no row to write, nothing else sends the call to the database first.
     let settings = json!({ "audit": { "enabled": false } });
-    let Some(site) = site(json!({ "m": mock(json!({})) }), settings) else { return };
+    let Some(site) = site(json!({ "m": mock(json!({ "uris": ["note://1"] })) }), settings) else { return };
     let [a] = nodes(&site);
     let through_a = client(&a, FLEET_TOKEN).await;
     let first = text(&through_a, "m__pid", json!({})).await;
+    let mut notices = through_a.listen(Filter::resources(["note://1".to_owned()])).await.unwrap();
     signal(&a, Signal::STOP);
     let b = Server::start(&mut site.node("node1", 0, 0));
     let second = text(&client(&b, FLEET_TOKEN).await, "m__pid", json!({})).await;
     assert_ne!(second, first);
     assert_eq!(as_it_resumes(&a, text(&through_a, "m__pid", json!({}))).await, second);
+    eventually("the subscription follows the new child", async || {
+        text(&through_a, "m__update", json!({ "uri": "note://1" })).await;
+        tokio::time::timeout(Duration::from_millis(50), notices.next())
+            .await
+            .is_ok_and(|heard| heard.is_some())
+    })
+    .await;
 }
 
 #[tokio::test]

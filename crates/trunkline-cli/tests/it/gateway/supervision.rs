@@ -57,6 +57,30 @@ async fn a_crash_or_a_hang_fails_that_call_and_the_server_comes_back() {
 }
 
 #[tokio::test]
+async fn a_call_whose_task_dies_between_polls_is_not_sent_again() {
+    let settings = json!({ "servers": { "a": { "untrusted": { "fence": true } } } });
+    let place = Place::new(json!({ "a": modern_mock() }), settings);
+    let (_gateway, client) = place.serve().await;
+    let lost = client.call("a__pay", ()).await.unwrap_err().message;
+    assert!(lost.starts_with("a: ") && lost.contains("may have run"), "{lost}");
+    assert_eq!(place.read("ledger"), "paid\n");
+}
+
+#[tokio::test]
+async fn a_server_that_was_starting_does_not_keep_the_value_of_one_who_signed_out() {
+    let mut server = mock(json!({ "starts": "starts", "waitsFor": "go" }));
+    server["env"] = json!({ "KEY": "${user:KEY}" });
+    let place = Place::new(json!({ "a": server }), json!({}));
+    std::fs::write(place.path("value"), "old\n").unwrap();
+    let mut login = place.command(&["login", "mcp.json", "a"]);
+    assert!(login.stdin(std::fs::File::open(place.path("value")).unwrap()).status().unwrap().success());
+    let _gateway = Server::start(&mut place.listen());
+    eventually("it is starting", async || !place.read("starts").is_empty()).await;
+    assert_eq!(place.run(&["logout", "mcp.json", "a"]).0, 0);
+    eventually("it has been stopped", async || !is_running(&place.read("starts"))).await;
+}
+
+#[tokio::test]
 async fn one_users_clients_share_a_child_unless_it_is_per_client() {
     let servers = json!({ "a": mock(json!({ "starts": "starts" })), "own": mock(json!({})) });
     let place = Place::new(servers, json!({ "servers": { "own": { "instance": "per-client" } } }));
