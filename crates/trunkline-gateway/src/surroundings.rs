@@ -94,10 +94,7 @@ impl Surroundings {
     /// Servers repeat their keys in logs and errors.
     pub fn redact(&self, text: &str, personal: &[String]) -> String {
         let config = self.config.load();
-        personal
-            .iter()
-            .chain(&config.secrets)
-            .fold(text.to_owned(), |text, secret| text.replace(secret, "[secret]"))
+        trunkline_core::mask(text, personal.iter().chain(&config.secrets).map(String::as_str))
     }
 }
 

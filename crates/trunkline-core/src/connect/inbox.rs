@@ -83,7 +83,7 @@ impl Inbox {
 
     /// Passes over something that is no message. If it was a reply, that call fails and does not hang.
     pub(super) fn skip(&self, unreadable: Unreadable, text: &[u8]) {
-        let start = String::from_utf8_lossy(&text[..text.len().min(500)]);
+        let start = crate::excerpt(text, 500);
         match &self.options.tap {
             Some(tap) => tap.noise(&start, &unreadable.error),
             None => tracing::warn!("skipped {start:?} from the server: {}", unreadable.error),

@@ -21,14 +21,14 @@ use trunkline_proto::{Fault, Message, RpcError};
 use self::group::Group;
 use crate::connect::{Dial, Headers, Inbox, StreamTransport, Transport};
 use crate::sync::Mutex;
-use crate::{BoxFuture, CancellationToken};
+use crate::{BoxFuture, CancellationToken, excerpt};
 
 /// How long a child has to exit by itself once its input is closed. That is what stops `docker run -i`.
 const EXIT_TIME: Duration = Duration::from_secs(2);
 /// How long a dead child's last output may take to arrive.
 const LAST_WORDS_TIME: Duration = Duration::from_millis(250);
 const STDERR_LINES_KEPT: usize = 12;
-const STDERR_LINE_BYTES: u64 = 4096;
+const STDERR_LINE_BYTES: usize = 4096;
 
 /// A command that is ready to start, and whatever must live as long as the child does.
 pub type Prepared = (Command, Box<dyn Any + Send>);
@@ -127,10 +127,15 @@ async fn follow_stderr(
     on_line: Arc<dyn Fn(&str) + Send + Sync>,
     last: Arc<Mutex<VecDeque<String>>>,
 ) {
-    let (mut stderr, mut line) = (BufReader::new(stderr), Vec::new());
-    while (&mut stderr).take(STDERR_LINE_BYTES).read_until(b'\n', &mut line).await.is_ok_and(|read| read > 0)
-    {
-        let text = String::from_utf8_lossy(line.trim_ascii_end()).into_owned();
+    let (mut stderr, mut line, mut is_rest) = (BufReader::new(stderr), Vec::new(), false);
+    // With room for a line end, so that only a line that is too long is cut.
+    let most = STDERR_LINE_BYTES as u64 + 2;
+    while (&mut stderr).take(most).read_until(b'\n', &mut line).await.is_ok_and(|read| read > 0) {
+        let is_cut = !line.ends_with(b"\n") && line.len() > STDERR_LINE_BYTES;
+        let text = match std::mem::replace(&mut is_rest, is_cut) {
+            true => String::new(),
+            false => excerpt(if is_cut { &line } else { line.trim_ascii_end() }, STDERR_LINE_BYTES),
+        };
         line.clear();
         if !text.is_empty() {
             on_line(&text);

@@ -196,5 +196,5 @@ fn mirror(message: &Message, about: &Headers, all: &mut HeaderMap) {
 }
 
 fn excerpt(body: &[u8]) -> String {
-    String::from_utf8_lossy(&body[..body.len().min(200)]).split_whitespace().collect::<Vec<_>>().join(" ")
+    trunkline_core::excerpt(body, 200).split_whitespace().collect::<Vec<_>>().join(" ")
 }

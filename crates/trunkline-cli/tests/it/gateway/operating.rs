@@ -100,6 +100,8 @@ async fn status_logs_and_restart_reach_a_gateway_that_an_application_started() {
         .await
         .unwrap();
     let first = text(&client, "a__pid", json!({})).await;
+    let overlong = format!("{} k-1234567890abcdef {}", "x".repeat(4080), "y".repeat(9000));
+    text(&client, "a__say", json!({ "text": overlong })).await;
     text(&client, "a__say", json!({ "text": "using k-1234567890abcdef \u{1b}[2J" })).await;
 
     let status: Value = serde_json::from_str(&place.run(&["status", "--json"]).1).unwrap();
@@ -112,7 +114,8 @@ async fn status_logs_and_restart_reach_a_gateway_that_an_application_started() {
         place.run(&["logs", "a"]).1.contains("using [secret] \\u001b[2J")
     })
     .await;
-    assert!(place.run(&["logs", "a"]).1.contains("server v1.2"));
+    let log = place.run(&["logs", "a"]).1;
+    assert!(log.contains("server v1.2") && log.contains("x [secret][…]\n") && !log.contains("yy"), "{log}");
     assert_eq!(place.run(&["restart", "a"]).0, 0);
     assert_ne!(text(&client, "a__pid", json!({})).await, first);
     client.close().await;
