@@ -106,8 +106,12 @@ pub(crate) fn write_versioned(path: &Path, content: &impl Serialize) -> Result<(
         #[serde(flatten)]
         content: T,
     }
-    serde_json::to_vec_pretty(&Versioned { version: STATE_VERSION, content })
-        .map_err(io::Error::from)
-        .and_then(|bytes| write_private(path, &bytes))
-        .map_err(|error| ConfigError::io("write", path, error))
+    let failed = |error| ConfigError::io("write", path, error);
+    let bytes = serde_json::to_vec_pretty(&Versioned { version: STATE_VERSION, content });
+    let bytes = bytes.map_err(io::Error::from).map_err(failed)?;
+    // It could never be read again, even to take something out.
+    if bytes.len() as u64 > MAX_FILE_BYTES {
+        return Err(failed(io::Error::other(format!("it would be over {} MiB", MAX_FILE_BYTES >> 20))));
+    }
+    write_private(path, &bytes).map_err(failed)
 }

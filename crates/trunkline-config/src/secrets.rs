@@ -25,8 +25,18 @@ pub struct Secrets {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-struct Index {
+pub(crate) struct Index {
     secrets: BTreeMap<String, Kept>,
+}
+
+impl Index {
+    pub(crate) fn get(&self, name: &str) -> Result<Option<String>> {
+        match self.secrets.get(name) {
+            None => Ok(None),
+            Some(Kept::Value(value)) => Ok(Some(value.clone())),
+            Some(Kept::Keychain) => keychain::get(name).map(Some),
+        }
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -65,16 +75,17 @@ impl Secrets {
 
     /// The names of all secrets, sorted.
     pub fn names(&self) -> Result<Vec<String>> {
-        Ok(read_versioned::<Index>(&self.path)?.secrets.into_keys().collect())
+        Ok(self.index()?.secrets.into_keys().collect())
     }
 
     /// The value of a secret, if it is set.
     pub fn get(&self, name: &str) -> Result<Option<String>> {
-        match read_versioned::<Index>(&self.path)?.secrets.remove(name) {
-            None => Ok(None),
-            Some(Kept::Value(value)) => Ok(Some(value)),
-            Some(Kept::Keychain) => keychain::get(name).map(Some),
-        }
+        self.index()?.get(name)
+    }
+
+    /// All the secrets, for a reader that needs many.
+    pub(crate) fn index(&self) -> Result<Index> {
+        read_versioned(&self.path)
     }
 
     /// Sets a secret, in place of any earlier value.
@@ -118,7 +129,7 @@ impl Secrets {
             .and_then(|()| File::create(&lock_path))
             .and_then(|file| file.lock().map(|()| file))
             .map_err(|error| ConfigError::io("lock", &lock_path, error))?;
-        let mut index = read_versioned(&self.path)?;
+        let mut index = self.index()?;
         change(&mut index)?;
         write_versioned(&self.path, &index)
     }

@@ -32,6 +32,8 @@ pub(crate) struct Notes {
     pub files: Vec<PathBuf>,
     pub warnings: Vec<String>,
     pub secrets: Vec<String>,
+    /// The stored secrets, once one has been named.
+    pub stored: Option<crate::secrets::Index>,
     /// The environment variables that were respelled.
     pub variables: Vec<String>,
 }

@@ -189,9 +189,15 @@ impl Variables<'_> {
     }
 
     fn stored_secret(&mut self, name: &str) -> Result<Option<String>> {
-        let secrets = Secrets::of(self.environment)?;
-        self.notes.files.push(secrets.path().into());
-        Ok(secrets.get(name)?.map(|value| self.keep_secret(value)))
+        let stored = match self.notes.stored.take() {
+            Some(stored) => stored,
+            None => {
+                let secrets = Secrets::of(self.environment)?;
+                self.notes.files.push(secrets.path().into());
+                secrets.index()?
+            }
+        };
+        Ok(self.notes.stored.insert(stored).get(name)?.map(|value| self.keep_secret(value)))
     }
 
     fn secret(&mut self, name: &str, default: Option<String>) -> Result<String> {

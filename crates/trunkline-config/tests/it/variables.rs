@@ -105,6 +105,18 @@ fn secrets_set_at_once_are_all_kept() {
 }
 
 #[test]
+fn a_secret_that_would_make_their_file_unreadable_is_refused() {
+    let (home, longest) = (Home::new(), "x".repeat(64 << 10));
+    let secrets = Secrets::of(&home.environment).unwrap();
+    secrets.set("first", "value").unwrap();
+    let filler = "x".repeat((128 << 20) - 1000);
+    let file = format!(r#"{{"version":1,"secrets":{{"first":{{"value":"{filler}"}}}}}}"#);
+    std::fs::write(home.environment.home().unwrap().join("secrets.json"), file).unwrap();
+    assert!(secrets.set("second", &longest).unwrap_err().to_string().contains("would be over 128 MiB"));
+    assert_eq!(secrets.names().unwrap(), ["first"]);
+}
+
+#[test]
 fn credentials_are_listed_for_masking_and_stay_out_of_debug() {
     let config = Home::new().with("MY_TOKEN", "hush-1").config(
         r#"{"mcpServers": {
