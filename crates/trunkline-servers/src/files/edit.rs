@@ -9,6 +9,8 @@ use super::change::{in_turn, replace};
 
 const MAX_FILE_BYTES: usize = 32 << 20;
 const MAX_DIFF_BYTES: usize = 32 << 10;
+/// A diff takes memory for each line of the file.
+const MAX_DIFFED_LINES: usize = 2_000_000;
 /// After this, the diff is still right, but may be longer than it need be.
 const DIFF_TIME: Duration = Duration::from_secs(1);
 
@@ -51,20 +53,21 @@ fn edited(text: &str, old: &str, new: &str, all: bool) -> Result<String, String>
     if old.is_empty() || old == new {
         return Err("`old_text` must not be empty, or the same as `new_text`.".into());
     }
-    let starts: Vec<_> = plain.match_indices(&old).map(|(at, _)| at).collect();
-    let first = *starts.first().ok_or("`old_text` is not in it. Read it again, and copy the spaces too.")?;
+    let starts = || plain.match_indices(&old).map(|(at, _)| at);
+    let first = starts().next().ok_or("`old_text` is not in it. Read it again, and copy the spaces too.")?;
     if !all && plain.rfind(&old) != Some(first) {
-        let count = starts.len().max(2);
+        let count = starts().count().max(2);
         return Err(format!("`old_text` occurs {count} times. Add lines around it, or set `replace_all`."));
     }
-    // Where `plain` has a line end, and which of those have lost a CR.
-    let ends: Vec<_> = plain.match_indices('\n').map(|(at, _)| at).collect();
+    // The line ends of `plain` that have lost a CR.
     let crlf: Vec<_> = text.match_indices("\r\n").enumerate().map(|(lost, (at, _))| at - lost).collect();
     let in_text = |at: usize| at + crlf.partition_point(|end| *end < at);
-    let with_crlf = new.replace('\n', "\r\n");
+    let (with_crlf, last_end) = (new.replace('\n', "\r\n"), plain.rfind('\n'));
+    let mut ends = plain.match_indices('\n').map(|(at, _)| at).peekable();
     let (mut result, mut copied) = (String::with_capacity(text.len()), 0);
-    for start in starts {
-        let end = ends.get(ends.partition_point(|end| *end < start)).or(ends.last());
+    for start in starts() {
+        while ends.next_if(|end| *end < start).is_some() {}
+        let end = ends.peek().or(last_end.as_ref());
         result += &text[copied..in_text(start)];
         result += if end.is_some_and(|end| crlf.binary_search(end).is_ok()) { &with_crlf } else { &new };
         copied = in_text(start + old.len());
@@ -76,6 +79,10 @@ fn edited(text: &str, old: &str, new: &str, all: bool) -> Result<String, String>
 }
 
 fn diff(name: &str, before: &str, after: &str) -> String {
+    let lines_in = |text: &str| text.matches('\n').count().max(text.matches('\r').count());
+    if [before, after].iter().any(|text| lines_in(text) > MAX_DIFFED_LINES) {
+        return format!("[No diff is made of a file with over {MAX_DIFFED_LINES} lines.]");
+    }
     let lines = similar::TextDiff::configure().timeout(DIFF_TIME).diff_lines(before, after);
     let mut diff = lines.unified_diff().header(name, name).to_string();
     if diff.len() > MAX_DIFF_BYTES {
@@ -90,7 +97,13 @@ mod tests {
     use proptest::prelude::*;
     use proptest::test_runner::{Config, RngSeed};
 
-    use super::edited;
+    use super::{MAX_DIFFED_LINES, diff, edited};
+
+    #[test]
+    fn a_file_of_very_many_lines_gets_no_diff() {
+        let lines = "\n".repeat(MAX_DIFFED_LINES + 1);
+        assert!(diff("a", "x", &lines).contains("over 2000000 lines"));
+    }
 
     #[test]
     fn each_line_keeps_its_own_end() {

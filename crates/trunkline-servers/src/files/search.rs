@@ -225,7 +225,9 @@ fn report(lines: Vec<Line>, limit: usize, unreadable: usize) -> String {
         shown.push("[Nothing matches.]".into());
     }
     if unreadable > 0 {
-        shown.push(format!("[{unreadable} files or folders could not be read.]"));
+        shown.push(format!(
+            "[{unreadable} files or folders could not be read, lie too deep, or have too long a line.]"
+        ));
     }
     shown.join("\n")
 }

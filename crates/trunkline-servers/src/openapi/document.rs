@@ -12,6 +12,8 @@ use super::{members, text};
 
 const MAX_BYTES: usize = 128 << 20;
 const MAX_YAML_NODES: usize = 20_000_000;
+/// As in JSON.
+const MAX_YAML_DEPTH: usize = 128;
 const MAX_REFERENCE_CHAIN: usize = 32;
 
 pub struct Document {
@@ -56,11 +58,11 @@ impl Document {
 
     /// `value`, or what it refers to.
     pub fn resolve<'a>(&'a self, mut value: &'a Value) -> Result<&'a Value, String> {
-        for _ in 0..MAX_REFERENCE_CHAIN {
+        for _ in 0..=MAX_REFERENCE_CHAIN {
             let Some(reference) = value["$ref"].as_str() else { return Ok(value) };
             value = self.target(reference)?;
         }
-        Err("its references go round in a circle".into())
+        Err(format!("its references go round in a circle, or through more than {MAX_REFERENCE_CHAIN} others"))
     }
 
     /// The URL that paths are added to: the one that was `given`, or else that of `server`.
@@ -100,6 +102,7 @@ fn parse(bytes: &[u8]) -> Result<Value> {
     } else {
         let budget = serde_saphyr::budget! {
             max_nodes: MAX_YAML_NODES,
+            max_depth: MAX_YAML_DEPTH,
             max_events: 2 * MAX_YAML_NODES,
             max_total_scalar_bytes: MAX_BYTES,
             enforce_alias_anchor_ratio: false,

@@ -105,7 +105,11 @@ fn client(timeout: Duration) -> Result<reqwest::Client> {
     // Credentials in a header of the API's own naming would follow a redirect anywhere.
     let within_origin = Policy::custom(|attempt| {
         let stays = attempt.previous().first().is_some_and(|first| first.origin() == attempt.url().origin());
-        if stays && attempt.previous().len() <= MAX_REDIRECTS { attempt.follow() } else { attempt.stop() }
+        match (stays, attempt.previous().len() > MAX_REDIRECTS) {
+            (false, _) => attempt.stop(),
+            (true, true) => attempt.error(format!("it redirects more than {MAX_REDIRECTS} times")),
+            (true, false) => attempt.follow(),
+        }
     });
     let builder = reqwest::Client::builder().user_agent(concat!("trunkline/", env!("CARGO_PKG_VERSION")));
     let builder = builder.redirect(within_origin).referer(false).timeout(timeout);

@@ -64,10 +64,11 @@ impl Endpoint {
             let response = request.send().await.map_err(|error| {
                 let may_have_run = !self.method.is_safe() && !error.is_connect() && !error.is_builder();
                 let warning = if may_have_run { ". It may have taken effect" } else { "" };
+                let setting = if error.is_timeout() { " (--timeout)" } else { "" };
                 // The URL may hold a key.
                 let (origin, cause) =
                     (self.base.origin().ascii_serialization(), trunkline::Error::from(error.without_url()));
-                format!("The request to {origin} failed: {cause}{warning}.")
+                format!("The request to {origin} failed: {cause}{setting}{warning}.")
             })?;
             response::result(response, &self.access).await
         };

@@ -20,6 +20,8 @@ pub const DEFINITION: &str =
     "SELECT sql FROM sqlite_schema WHERE tbl_name = $1 COLLATE NOCASE ORDER BY name <> tbl_name, type, name";
 
 const MAX_VALUE_BYTES: i32 = 64 << 20;
+/// SQLite builds a whole row before we can measure it. This bounds the process, with all its queries.
+const MAX_MEMORY_BYTES: i64 = 512 << 20;
 const LOCK_WAIT: Duration = Duration::from_secs(5);
 const STEPS_BETWEEN_CHECKS: i32 = 1000;
 /// The pragmas whose argument is no setting of the connection, which later calls would inherit.
@@ -81,6 +83,7 @@ fn connect(path: &str, write: bool) -> Result<Connection> {
         // VACUUM INTO attaches its file too.
         connection.set_limit(Limit::SQLITE_LIMIT_ATTACHED, 0)?;
         connection.set_limit(Limit::SQLITE_LIMIT_LENGTH, MAX_VALUE_BYTES)?;
+        connection.pragma_update(None, "hard_heap_limit", MAX_MEMORY_BYTES)?;
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_DEFENSIVE, true)?;
         // Else a mistyped "column" would be read as a string, and give a wrong answer.
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DML, false)?;
@@ -192,6 +195,12 @@ fn explain(error: rusqlite::Error, job: &Job) -> Error {
         (Some(ErrorCode::OperationInterrupted), _) => job.options.too_slow(),
         (Some(ErrorCode::AuthorizationForStatementDenied), _) => {
             format!("A statement cannot attach a file or change a setting. {NO_TRANSACTIONS}").into()
+        }
+        (Some(ErrorCode::TooBig), _) => {
+            format!("A value is over the limit of {MAX_VALUE_BYTES} bytes.").into()
+        }
+        (Some(ErrorCode::OutOfMemory), _) => {
+            format!("Queries may use {MAX_MEMORY_BYTES} bytes of memory. Select less, or use substr.").into()
         }
         (_, rusqlite::Error::MultipleStatement) => "Give one statement at a time.".into(),
         (_, rusqlite::Error::SqlInputError { msg, offset, .. }) => format!("{msg} (at byte {offset})").into(),

@@ -100,6 +100,17 @@ async fn credentials_come_from_the_environment_and_are_never_shown() {
 }
 
 #[tokio::test]
+async fn a_schema_as_deep_as_is_allowed_can_be_written_in_yaml() {
+    let schema = format!("{}{{type: string}}{}", "{properties: {a: ".repeat(47), "}}".repeat(47));
+    let body = format!("requestBody: {{content: {{application/json: {{schema: {schema}}}}}}}");
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, format!("openapi: 3.1.0\npaths: {{/a: {{post: {{{body}}}}}}}")).unwrap();
+    let options = Options { base_url: Some("http://127.0.0.1:1".into()), ..writing() };
+    let api = load(file.path().to_str().unwrap(), options).await.unwrap();
+    assert_eq!(Client::new(api.server).tools().await.unwrap().len(), 1);
+}
+
+#[tokio::test]
 async fn an_older_description_in_yaml_is_converted_and_what_cannot_be_is_named() {
     let file = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/apps/quirks.yaml");
     assert!(load(file, writing()).await.err().unwrap().to_string().contains("--base-url"));

@@ -165,6 +165,9 @@ async fn sqlite_passes_the_suite() {
     let client = connect(&url, Options::default()).await;
     assert_eq!(rows(&client, "SELECT x'00ff', 1e999").await, json!([["\\x00ff", "Infinity"]]));
     assert_eq!(rows(&client, "PRAGMA table_info(goods)").await[1][1], "name");
+    let select = |count, bytes: u32| json!({ "sql": format!("SELECT {}", vec![format!("zeroblob({bytes}) || 1"); count].join(",")) });
+    refused(&client, "query", select(1, 70_000_000), "over the limit of 67108864 bytes").await;
+    refused(&client, "query", select(60, 60_000_000), "536870912 bytes of memory").await;
 }
 
 #[tokio::test]
