@@ -23,7 +23,8 @@ use crate::wire::is_loopback;
 pub(super) type Connector = HttpsConnector<Route>;
 pub(super) type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
-const CONNECT_TIME: Duration = Duration::from_secs(10);
+/// For TCP, a proxy and TLS together.
+pub(super) const CONNECT_TIME: Duration = Duration::from_secs(10);
 
 pub(super) fn to(uri: &Uri, ca_file: Option<&Path>) -> Result<Connector, BoxError> {
     static SYSTEM_ROOTS: LazyLock<RootCertStore> = LazyLock::new(|| {
@@ -60,6 +61,7 @@ impl Route {
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
+        // This is shared out among a host's addresses, so that a silent one leaves time for the next.
         tcp.set_connect_timeout(Some(CONNECT_TIME));
         tcp.set_keepalive(Some(Duration::from_secs(60)));
         let proxy = Matcher::from_env().intercept(uri).filter(|_| !uri.host().is_some_and(is_loopback));

@@ -111,7 +111,12 @@ impl Origin {
             let text =
                 |name| response.headers().get(name).and_then(|value: &HeaderValue| value.to_str().ok());
             match (response.status().as_u16(), &self.credentials) {
-                (307 | 308, _) if redirects < MAX_REDIRECTS => {
+                (307 | 308, _) if redirects == MAX_REDIRECTS => {
+                    return Err(not_sent(format_args!(
+                        "the server redirects more than {MAX_REDIRECTS} times"
+                    )));
+                }
+                (307 | 308, _) => {
                     redirects += 1;
                     let moved = self.resolve(text(header::LOCATION).unwrap_or_default())?;
                     match &mut target {

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 use tower_service::Service;
 
-use super::connector::{BoxError, Connector};
+use super::connector::{BoxError, CONNECT_TIME, Connector};
 use crate::wire::{Gathering, Whole};
 
 /// Servers commonly close a connection after 5 idle seconds. Reusing one just then would lose a call.
@@ -116,7 +116,11 @@ impl Pool {
     }
 
     async fn connect(&self) -> Result<Sender, BoxError> {
-        let stream = self.connector.clone().call(self.origin.clone()).await?;
+        let stream = tokio::select! {
+            biased;
+            () = tokio::time::sleep(CONNECT_TIME) => return Err(format!("no answer within {CONNECT_TIME:?}").into()),
+            stream = self.connector.clone().call(self.origin.clone()) => stream?,
+        };
         if stream.connected().is_negotiated_h2() {
             let (sender, connection) = http2::handshake(TokioExecutor::new(), stream).await?;
             tokio::spawn(connection);

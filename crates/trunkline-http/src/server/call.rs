@@ -126,6 +126,7 @@ impl Call {
         let mut reader = self.feed.read(None, self.shared.options.heartbeat, Box::pin(stop));
         if let Era::Legacy { session, .. } = &self.era {
             reader.opening = session.keep_for_resuming(&self.feed);
+            session.trim_streams();
         }
         self.move_to_task();
         body::events(reader)
@@ -137,10 +138,12 @@ impl Call {
             return;
         };
         let feed = self.feed.clone();
-        let shutdown = match &self.era {
-            Era::Modern { cancel, never_ends: true } => Some((self.shared.draining.clone(), cancel.clone())),
-            Era::Modern { cancel, .. } => Some((self.shared.stopping.clone(), cancel.clone())),
-            Era::Legacy { .. } => None,
+        let (shutdown, session) = match &self.era {
+            Era::Modern { cancel, never_ends } => {
+                let signal = if *never_ends { &self.shared.draining } else { &self.shared.stopping };
+                (Some((signal.clone(), cancel.clone())), None)
+            }
+            Era::Legacy { session, .. } => (None, Some(session.clone())),
         };
         let finishing = async move {
             let cancel_if_cut = async {
@@ -152,6 +155,7 @@ impl Call {
             };
             let answer = tokio::select! { answer = poll_fn(|cx| work.poll(cx)) => answer, never = cancel_if_cut => never };
             finish(&feed, answer);
+            session.inspect(|session| session.trim_streams());
         };
         self.shared.tasks.spawn_on(finishing, &runtime);
     }

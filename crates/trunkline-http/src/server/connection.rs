@@ -29,6 +29,8 @@ const IDLE_TIME: Duration = Duration::from_secs(75);
 const MAX_HEAD_BYTES: usize = 64 << 10;
 /// Behind a balancer, a connection is closed only after this much quiet, or a request could be on its way.
 const LINGER_TIME: Duration = Duration::from_millis(500);
+/// How long the errors of the calls that are cancelled at shutdown have to go out.
+const FAREWELL_TIME: Duration = Duration::from_secs(1);
 
 impl Site {
     pub(super) async fn connect(self: Arc<Self>, stream: TcpStream, pass: Pass) {
@@ -50,8 +52,10 @@ impl Site {
         if stream.get_ref().1.alpn_protocol() != Some(b"h2") {
             return self.speak_http1(stream, pass).await;
         }
+        let is_used = AtomicBool::new(false);
         let service = service_fn(|mut request| {
             pass.lend_to(&mut request);
+            is_used.store(true, Relaxed);
             let site = self.clone();
             async move { Ok::<_, Infallible>(site.route(request).await) }
         });
@@ -62,7 +66,8 @@ impl Site {
             .max_concurrent_streams(1024);
         self.run(
             builder.serve_connection(TokioIo::new(stream), service),
-            self.endpoint.shared.draining.cancelled().map(|()| true),
+            &pass,
+            self.endpoint.shared.draining.run_until_cancelled(fall_idle(&is_used)).map(|_| true),
             |connection| connection.graceful_shutdown(),
         )
         .await;
@@ -88,15 +93,8 @@ impl Site {
                 Ok::<_, Infallible>(response)
             })
         });
-        // One slow clock for the connection, where hyper's own would set a timer for each request.
-        let idle = async {
-            sleep(IDLE_TIME).await;
-            while is_used.swap(false, Relaxed) {
-                sleep(IDLE_TIME).await;
-            }
-        };
         let ending = async {
-            let is_draining = shared.draining.run_until_cancelled(idle).await.is_none();
+            let is_draining = shared.draining.run_until_cancelled(fall_idle(&is_used)).await.is_none();
             // A balancer reuses a connection the moment that its stream ends.
             while let Some(streams) = streams.as_ref().filter(|_| is_draining) {
                 let was_streaming = Arc::strong_count(streams) > 1;
@@ -111,11 +109,8 @@ impl Site {
         let connection = hyper::server::conn::http1::Builder::new()
             .max_header_size(MAX_HEAD_BYTES)
             .serve_connection(Gathering(TokioIo::new(stream)), service);
-        let ending = shared
-            .stopping
-            .run_until_cancelled(ending)
-            .map(|is_worth_waiting| is_worth_waiting == Some(true));
-        self.run(connection, ending, |connection| {
+        let ending = shared.stopping.run_until_cancelled(ending).map(|is_gentle| is_gentle.unwrap_or(true));
+        self.run(connection, &pass, ending, |connection| {
             connection.graceful_shutdown();
         })
         .await;
@@ -125,6 +120,7 @@ impl Site {
     async fn run<C: Future>(
         &self,
         connection: C,
+        pass: &Pass,
         ending: impl Future<Output = bool>,
         wind_down: impl FnOnce(Pin<&mut C>),
     ) {
@@ -139,6 +135,20 @@ impl Site {
                 _ => return,
             },
         }
-        shared.stopping.run_until_cancelled(connection).await;
+        let out_of_time = async {
+            shared.stopping.cancelled().await;
+            sleep(FAREWELL_TIME).await;
+        };
+        // Only a user's response may take as long as it likes.
+        let is_of_a_stranger = sleep(IDLE_TIME).map(|()| !pass.is_stamped());
+        tokio::select! { _ = connection => {}, () = out_of_time => {}, true = is_of_a_stranger => {} }
+    }
+}
+
+/// One slow clock for the connection, where hyper's own would set a timer for each request.
+async fn fall_idle(is_used: &AtomicBool) {
+    sleep(IDLE_TIME).await;
+    while is_used.swap(false, Relaxed) {
+        sleep(IDLE_TIME).await;
     }
 }

@@ -19,9 +19,13 @@ pub(super) struct Pass(Arc<AtomicBool>);
 
 impl Pass {
     pub fn lend_to<B>(&self, request: &mut http::Request<B>) {
-        if !self.0.load(Relaxed) {
+        if !self.is_stamped() {
             request.extensions_mut().insert(self.clone());
         }
+    }
+
+    pub fn is_stamped(&self) -> bool {
+        self.0.load(Relaxed)
     }
 
     pub fn stamp(&self) {
@@ -46,8 +50,7 @@ impl Lobby {
     /// Closes the oldest if there are too many. Turning the newest away would let strangers lock everybody out.
     pub async fn make_room(&mut self) {
         while self.by_arrival.len() > self.places {
-            self.by_arrival
-                .retain(|(_, pass, connection)| !pass.0.load(Relaxed) && !connection.is_finished());
+            self.by_arrival.retain(|(_, pass, connection)| !pass.is_stamped() && !connection.is_finished());
             if self.by_arrival.len() <= self.places {
                 return;
             }

@@ -205,9 +205,13 @@ impl Entry {
 
     /// Gives the event to open the stream with.
     pub fn keep_for_resuming(&self, feed: &Arc<Feed>) -> Option<Bytes> {
-        let mut streams = self.streams.lock();
-        streams.push((feed.clone(), Instant::now()));
-        let (mut ended, mut held) = (0, 0);
+        self.streams.lock().push((feed.clone(), Instant::now()));
+        self.primer(feed)
+    }
+
+    /// Drops the oldest ended streams, if there are too many.
+    pub fn trim_streams(&self) {
+        let (mut streams, mut ended, mut held) = (self.streams.lock(), 0, 0);
         streams.reverse();
         streams.retain(|(feed, _)| {
             if feed.is_finished() {
@@ -216,7 +220,6 @@ impl Entry {
             !feed.is_finished() || (ended <= MAX_ENDED_STREAMS && held <= MAX_ENDED_BYTES)
         });
         streams.reverse();
-        self.primer(feed)
     }
 
     /// Clients before 2025-11-25 choke on an event without data.

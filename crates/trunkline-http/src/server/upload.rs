@@ -117,6 +117,9 @@ async fn unless_slow(
     if let Poll::Ready(body) = prompt.await {
         return body;
     }
-    let slow = |_| RpcError::invalid_request("the body took too long to arrive").with_status(408);
+    let slow = |_| {
+        RpcError::invalid_request(format_args!("the body took over {UPLOAD_TIME:?} to arrive"))
+            .with_status(408)
+    };
     Box::pin(tokio::time::timeout(UPLOAD_TIME, upload)).await.map_err(slow)?
 }

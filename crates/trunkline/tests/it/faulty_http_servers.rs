@@ -161,7 +161,14 @@ async fn redirects_are_followed_within_the_origin_only() {
     let connect = async |path| Client::connect(&format!("{origin}{path}")).await;
     assert_eq!(said(&connect("/mcp").await.unwrap(), "echo", json!({ "message": "moved" })).await, "moved");
     assert!(connect("/away").await.err().unwrap().message.contains("another origin"));
-    assert!(connect("/circle").await.err().unwrap().message.contains("HTTP 308"));
+    assert!(connect("/circle").await.err().unwrap().message.contains("more than 5 times"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_tls_handshake_that_is_never_answered_is_given_up() {
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let failure = Client::connect(&format!("https://{}", silent.local_addr().unwrap())).await.err().unwrap();
+    assert!(failure.message.contains("no answer within 10s"), "{failure}");
 }
 
 #[tokio::test]

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::Value;
-use trunkline::http::server::Options;
+use trunkline::http::server::{Options, Site};
 use trunkline::prelude::*;
 use trunkline::{CancellationToken, Limits, Revision};
 use trunkline_proto::keys;
@@ -99,6 +99,52 @@ async fn a_reply_that_is_no_longer_kept_is_refused_and_not_waited_for() {
 }
 
 #[tokio::test]
+async fn of_many_streams_that_end_together_only_the_newest_are_kept() {
+    let web = Web::of(fixture()).await;
+    let (session, mut streams) =
+        (("mcp-session-id", &*web.open_session(&[], "2025-11-25").await), Vec::new());
+    for id in 1..=33 {
+        let mut stream = web.post(&[session], &call(id, "hang", json!({}))).await;
+        stream.next().await;
+        streams.push((id, stream.events.last_id.clone().unwrap(), stream));
+    }
+    let mut resumable = Vec::new();
+    for (id, place, stream) in streams {
+        let cancel =
+            json!({ "jsonrpc": "2.0", "method": "notifications/cancelled", "params": { "requestId": id } });
+        web.post(&[session], &cancel).await;
+        last_of(stream).await;
+        resumable.push(place);
+    }
+    for (place, status) in resumable.iter().zip([400, 200]) {
+        assert_eq!(web.get("/mcp", &[session, ("last-event-id", place)]).await.status, status);
+    }
+}
+
+#[tokio::test]
+async fn a_stranger_who_stalls_in_mid_request_is_cut_off() {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    let (begun, site) =
+        (CancellationToken::new(), Site::new(fixture().into_endpoint(Options::default()).unwrap()));
+    let has_begun = begun.clone();
+    let web = Web::at(site.with_pages(move |_| {
+        begun.cancel();
+        Box::pin(std::future::pending())
+    }))
+    .await;
+    let mut stranger = tokio::net::TcpStream::connect(&web.address).await.unwrap();
+    stranger
+        .write_all(b"POST /form HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\nhalf")
+        .await
+        .unwrap();
+    soon(has_begun.cancelled()).await;
+    tokio::time::pause();
+    tokio::time::sleep(Duration::from_secs(226)).await;
+    tokio::time::resume();
+    assert_eq!(soon(stranger.read(&mut [0])).await.unwrap(), 0);
+}
+
+#[tokio::test]
 async fn our_client_picks_up_a_broken_legacy_stream_and_fails_a_modern_one() {
     let relay = Relay::to(&Web::of(fixture()).await).await;
     let breaking = async |revision| {
@@ -162,6 +208,17 @@ async fn a_client_that_takes_no_streams_is_never_waited_for() {
         web.post(&session, &sampled(&own_stream.next().await)).await
     });
     assert_eq!(text_of(&answer.json().await), "answered");
+}
+
+#[tokio::test]
+async fn our_client_says_when_notices_were_left_unread_for_too_long() {
+    let server = fixture();
+    let mut notices = Client::new(server.clone()).listen(trunkline::types::Filter::lists()).await.unwrap();
+    (0..4096).for_each(|_| server.resources_changed());
+    assert!(!notices.is_overrun());
+    server.resources_changed();
+    while soon(notices.next()).await.is_some() {}
+    assert!(notices.is_overrun());
 }
 
 #[tokio::test]
@@ -229,8 +286,11 @@ async fn shutdown_cancels_what_outlasts_the_time_to_drain() {
             .await;
     let session = [("mcp-session-id", &*web.open_session(&[], "2025-11-25").await)];
     let hang = call(1, "hang", json!({}));
-    let _open = [web.post(&[], &modern(hang.clone())).await, web.post(&session, &hang).await];
+    let open = [web.post(&[], &modern(hang.clone())).await, web.post(&session, &hang).await];
     web.stop.cancel();
+    for stream in open {
+        assert_eq!(text_of(&last_of(stream).await), "Stopped.");
+    }
     soon(web.serving).await.unwrap();
     assert_eq!(said(&Client::new(server), "cancellations", json!({})).await, "2");
 }
