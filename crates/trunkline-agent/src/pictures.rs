@@ -22,11 +22,13 @@ impl Pictures {
     fn note_for(&self, raw: RawJson) -> RawJson {
         let is_binary = raw.at(&["data"]).or_else(|| raw.at(&["resource", "blob"])).is_some();
         let Some(block) = is_binary.then(|| raw.decode().ok()).flatten().map(as_image) else { return raw };
-        let (note, mut kept) = (Content::text(describe(&block)), self.0.lock());
-        if matches!(block, Content::Image(_)) && kept.len() < MAX_PICTURES {
-            kept.push(block);
+        let (mut note, mut kept) = (describe(&block).into_owned(), self.0.lock());
+        match block {
+            Content::Image(_) if kept.len() < MAX_PICTURES => kept.push(block),
+            Content::Image(_) => note += &format!(" [not shown: the limit is {MAX_PICTURES} images a reply]"),
+            _ => {}
         }
-        RawJson::of(&note)
+        RawJson::of(&Content::text(note))
     }
 }
 

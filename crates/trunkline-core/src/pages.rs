@@ -37,7 +37,7 @@ pub async fn list_all(service: &dyn Service, method: Method, cx: &Context, items
         let next =
             page.remove("nextCursor").filter(|cursor| cursor.as_str().is_some_and(|text| !text.is_empty()));
         if items.len() > MAX_ITEMS
-            || (next.is_some() && (cursors.len() >= MAX_PAGES || bytes > MAX_MIB << 20))
+            || (next.is_some() && (cursors.len() + 1 >= MAX_PAGES || bytes > MAX_MIB << 20))
         {
             let limits = format!("{MAX_ITEMS} items, {MAX_PAGES} pages or {MAX_MIB} MiB");
             return Err(RpcError::internal(format_args!("{} goes on past {limits}", request.method)));

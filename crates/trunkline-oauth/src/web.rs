@@ -72,10 +72,10 @@ impl Web {
                         failure(format!("{} is malformed: {}", shown(&url), printable(&error.to_string())))
                     });
                 }
-                _ => break,
+                _ => return Ok(None),
             }
         }
-        Ok(None)
+        Err(failure(format!("{} is behind more than {MAX_REDIRECTS} redirects", shown(&url))))
     }
 
     /// One request. No redirect is followed.

@@ -160,6 +160,9 @@ impl Template {
                     }
                 };
             }
+            if !here.contains(&true) {
+                return None;
+            }
         }
 
         let (mut values, mut at) = (Vec::new(), fits[0].then_some(0)?);

@@ -46,7 +46,10 @@ impl Args {
                             )?,
                         }
                     }
-                    Ok(())
+                    match notices.is_overrun() {
+                        true => Err(Exit(1, "notices came faster than they could be printed".into()).into()),
+                        false => Ok(()),
+                    }
                 },
             )
             .await

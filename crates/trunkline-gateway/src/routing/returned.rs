@@ -57,8 +57,8 @@ impl ReturnedUris {
         const SHARE: &str = "INSERT INTO returned_uris
             SELECT DISTINCT json_array_elements_text(?1::json), ?2, ?3, ?4
             ON CONFLICT (key) DO UPDATE SET time = excluded.time RETURNING key, server";
-        const TRIM: &str = "DELETE FROM returned_uris WHERE who = ?1 AND time <
-            (SELECT time FROM returned_uris WHERE who = ?1 ORDER BY time DESC OFFSET ?2 LIMIT 1)";
+        const TRIM: &str = "DELETE FROM returned_uris WHERE key IN
+            (SELECT key FROM returned_uris WHERE who = ?1 ORDER BY time DESC OFFSET ?2)";
         let Some(store) = self.shared.as_ref().filter(|_| !uris.is_empty()) else { return Ok(Vec::new()) };
         let by_key: HashMap<_, _> = uris.iter().map(|uri| (key(user, uri), uri)).collect();
         let (keys, mut taken) = (Json::of(&by_key.keys().collect::<Vec<_>>()), Vec::new());

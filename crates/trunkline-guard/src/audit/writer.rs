@@ -131,7 +131,8 @@ impl Audit {
                     format!("the call was refused, since it cannot be recorded in the audit log: {why}");
                 RpcError::internal(message).with_status(503)
             };
-            let (id, commit) = queued.ok_or_else(|| refusal("too many records are waiting"))?;
+            let (id, commit) = queued
+                .ok_or_else(|| refusal(&format!("{} MiB of records are waiting", MAX_WAITING_BYTES >> 20)))?;
             commit.wait().await.as_ref().map(|&batch| Recorded { id, batch }).map_err(|why| refusal(why))
         }
     }

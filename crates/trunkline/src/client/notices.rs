@@ -1,4 +1,5 @@
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use tokio::sync::mpsc;
 use trunkline_core::{CancellationToken, Context, Service, listen};
@@ -14,6 +15,7 @@ pub struct Notices {
     pub agreed: Filter,
     received: mpsc::Receiver<Notification>,
     cancel: CancellationToken,
+    overrun: Arc<AtomicBool>,
 }
 
 impl Notices {
@@ -24,9 +26,20 @@ impl Notices {
     ) -> Result<Self, RpcError> {
         let mut cx = if filter.task_ids.is_empty() { caller.aside() } else { caller.aside().with_tasks() };
         cx.cancel = caller.cancel.child_token();
-        let ((sender, received), overflow) = (mpsc::channel(MAX_UNREAD), cx.cancel.clone());
-        let mut notices = Self { agreed: Filter::default(), received, cancel: cx.cancel.clone() };
-        let deliver = move |notice| sender.try_send(notice).unwrap_or_else(|_| overflow.cancel());
+        let ((sender, received), cancel, overrun) =
+            (mpsc::channel(MAX_UNREAD), cx.cancel.clone(), Arc::default());
+        let mut notices = Self {
+            agreed: Filter::default(),
+            received,
+            cancel: cancel.clone(),
+            overrun: Arc::clone(&overrun),
+        };
+        let deliver = move |notice| {
+            if sender.try_send(notice).is_err() {
+                overrun.store(true, Relaxed);
+                cancel.cancel();
+            }
+        };
         notices.agreed = listen(service, filter, cx, deliver).await?.0;
         Ok(notices)
     }
@@ -34,6 +47,11 @@ impl Notices {
     /// The next notice, or `None` once the subscription has ended.
     pub async fn next(&mut self) -> Option<Notification> {
         self.received.recv().await
+    }
+
+    /// Whether the subscription was ended because 4,096 notices were unread, so that later ones are lost.
+    pub fn is_overrun(&self) -> bool {
+        self.overrun.load(Relaxed)
     }
 }
 
