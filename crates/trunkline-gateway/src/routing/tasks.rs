@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use trunkline_core::{Binding, Context, TargetKind};
 use trunkline_proto::{Json, Method, Object, Reply, Request, RpcError, keys};
 
@@ -15,15 +16,23 @@ use crate::upstream::Lease;
 
 /// The server decides how long a task lasts. This only bounds its id.
 const ID_LIFETIME: Duration = Duration::from_secs(366 * 86_400);
+/// A server's id that is shorter than this may be a count, which starts again when the server does.
+const LEAST_RANDOM_ID: usize = 16;
+
+/// A task's replica, its id there, and its `createdAt` if that id may come to mean another task.
+#[derive(Serialize, Deserialize)]
+struct Sealed(String, String, #[serde(default)] Option<String>);
 
 fn binding(cx: &Context) -> Binding {
     Binding::new(&["task", &cx.user.name])
 }
 
 impl Gateway {
-    pub(super) fn offer_task(&self, mut task: Object, replica: &str, cx: &Context) -> Object {
-        let own_id = task.remove("taskId").unwrap_or(Json::NULL);
-        task.with("taskId", self.inner.around.sealer().seal(&binding(cx), ID_LIFETIME, &(replica, own_id)))
+    pub(super) fn offer_task(&self, task: Object, replica: &str, cx: &Context) -> Object {
+        let own_id = task.get_str("taskId").unwrap_or_default().into_owned();
+        let created = task.get_str("createdAt").filter(|_| own_id.len() < LEAST_RANDOM_ID).map(Into::into);
+        let sealed = Sealed(replica.into(), own_id, created);
+        task.with("taskId", self.inner.around.sealer().seal(&binding(cx), ID_LIFETIME, &sealed))
     }
 
     /// The server that runs a task, as a route whose `original` is its own id for it.
@@ -34,16 +43,21 @@ impl Gateway {
         cx: &Context,
     ) -> Result<(Route, Lease), RpcError> {
         let unknown = || RpcError::invalid_params("no such task: it has expired, or never was");
-        let (replica, own_id): (String, String) =
+        let Sealed(replica, own_id, created) =
             self.inner.around.sealer().open(&binding(cx), id).map_err(|_| unknown())?;
         let slot = plan
             .slots_in(self.profile.as_ref())
             .find(|slot| slot.replicas.iter().any(|known| known.name() == replica));
         let slot = slot.ok_or_else(unknown)?;
-        Ok((
-            Route::unlisted(slot, TargetKind::Tool, id, &own_id),
-            forward::lease(slot, Some(&replica), cx).await?,
-        ))
+        let lease = forward::lease(slot, Some(&replica), cx).await?;
+        if created.is_some() {
+            let now =
+                lease.call(Request::about_task(Method::GetTask, &own_id), cx.aside().with_tasks()).await?;
+            if now.get_str("createdAt").as_deref() != created.as_deref() {
+                return Err(unknown());
+            }
+        }
+        Ok((Route::unlisted(slot, TargetKind::Tool, id, &own_id), lease))
     }
 
     pub(super) async fn manage_task(&self, mut request: Request, cx: Context) -> Reply {
