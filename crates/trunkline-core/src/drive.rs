@@ -71,17 +71,18 @@ pub async fn drive_to_end(service: &dyn Service, request: &Request, cx: &Context
             Some(task) => task,
             None => drive(service, request, &cx, limits).await?,
         };
-        outcome_of(service, result, &cx).await
+        outcome_of(service, result, &cx, limits).await
     })
     .await
 }
 
 /// A result as it is, unless it is a task: that is waited for, and cancelled if the waiting fails.
-pub async fn outcome_of(service: &dyn Service, result: Object, cx: &Context) -> Reply {
+pub async fn outcome_of(service: &dyn Service, result: Object, cx: &Context, limits: &Limits) -> Reply {
     let Some(id) = result.get_str("taskId").filter(|_| ResultType::of(&result) == ResultType::Task) else {
         return Ok(result);
     };
-    let reply = await_task(service, &id, cx).await;
+    let waiting = tokio::time::timeout(limits.max_call_time, await_task(service, &id, cx));
+    let reply = waiting.await.unwrap_or_else(|_| Err(limits.call_too_long()));
     if reply.is_err() {
         let _ = service.call(Request::about_task(Method::CancelTask, &id), cx.aside()).await;
     }
@@ -92,10 +93,9 @@ pub async fn outcome_of(service: &dyn Service, result: Object, cx: &Context) -> 
 /// sent, and nobody may take it for one that can be sent again.
 pub(crate) fn of_begun_task(error: RpcError) -> RpcError {
     match error.fault {
-        Some(Fault::NotSent | Fault::SessionGone | Fault::Http(_)) => RpcError::fault(
-            Fault::Lost,
-            format_args!("{error}: the call had begun as a task, and may have run"),
-        ),
+        Some(Fault::NotSent | Fault::SessionGone | Fault::Http(_)) => {
+            RpcError::fault(Fault::Lost, format_args!("{error}, after the call had begun as a task"))
+        }
         _ => error,
     }
 }

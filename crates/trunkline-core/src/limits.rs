@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use trunkline_proto::MessageLimits;
+use trunkline_proto::{Fault, MessageLimits, RpcError};
 
 /// Bounds on what one peer can make us hold or wait for.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -45,6 +45,11 @@ impl Default for Limits {
 }
 
 impl Limits {
+    pub(crate) fn call_too_long(&self) -> RpcError {
+        let why = format_args!("timed out: the call has run for {:?} (maxCallSeconds)", self.max_call_time);
+        RpcError::fault(Fault::TimedOut, why)
+    }
+
     /// The refusal of a call that has had all its rounds.
     pub fn too_many_rounds(&self) -> trunkline_proto::RpcError {
         let limit = self.max_rounds;

@@ -116,6 +116,12 @@ impl RpcError {
         Self::fault(Fault::Cancelled, "the request was cancelled")
     }
 
+    /// Whether the cause may be gone a moment later: a broken way, or a peer or store that is busy or away.
+    pub fn may_pass(&self) -> bool {
+        matches!(self.fault, Some(Fault::NotSent | Fault::Lost | Fault::Http(429 | 500..)))
+            || self.status == Some(503)
+    }
+
     /// No such method.
     pub fn method_not_found(method: &Method) -> Self {
         Self::new(code::METHOD_NOT_FOUND, format_args!("method not found: {method}"))

@@ -75,7 +75,7 @@ impl Wire {
         let started = Instant::now();
         let (id, mut reply) = self.register(&request, cx, started)?;
         let is_opening = matches!(request.method, Method::Initialize | Method::Discover);
-        let is_timed = !is_opening && !matches!(request.method, Method::Listen | Method::TaskResult);
+        let is_timed = !is_opening && request.method != Method::Listen;
         let mut unanswered =
             Unanswered { wire: self, id, revision: headers.revision, worth_cancelling: !is_opening };
         let wire_id = Json::from(id);
@@ -144,19 +144,23 @@ impl Wire {
         Ok((id, receiver))
     }
 
-    /// Progress moves the deadline, and so does a question that the caller is still answering.
+    /// Progress moves the deadline, and so does a question that the caller is still answering, or a task.
     fn next_deadline(&self, id: u64, started: Instant) -> Result<Instant, RpcError> {
         let (now, limits) = (Instant::now(), self.inbox.limits());
         let calls = self.inbox.calls.lock();
-        let heard =
-            calls.waiting.get(&id).filter(|waiter| waiter.open_questions == 0).map_or(now, |w| w.last_heard);
+        let expected =
+            calls.waiting.get(&id).filter(|waiter| waiter.open_questions == 0 && waiter.task.is_none());
+        let heard = expected.map_or(now, |waiter| waiter.last_heard);
         let (silence, whole) = (heard + limits.call_timeout, started + limits.max_call_time);
-        let late = |what, time: std::time::Duration, setting| {
-            Err(RpcError::fault(Fault::TimedOut, format_args!("timed out: {what} {time:?} ({setting})")))
-        };
         match (silence <= now, whole <= now) {
-            (_, true) => late("the call has run for", limits.max_call_time, "maxCallSeconds"),
-            (true, _) => late("no reply or progress for", limits.call_timeout, "callTimeoutSeconds"),
+            (_, true) => Err(limits.call_too_long()),
+            (true, _) => Err(RpcError::fault(
+                Fault::TimedOut,
+                format_args!(
+                    "timed out: no reply or progress for {:?} (callTimeoutSeconds)",
+                    limits.call_timeout
+                ),
+            )),
             _ => Ok(silence.min(whole)),
         }
     }

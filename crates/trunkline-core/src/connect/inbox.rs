@@ -102,7 +102,9 @@ impl Inbox {
     /// Ends the connection: every waiting call fails with `cause`, and every later one is not sent.
     pub fn end(&self, cause: RpcError) {
         let mut calls = self.calls.lock();
-        let cause = calls.ended.get_or_insert(cause).clone();
+        let mut cause = calls.ended.get_or_insert(cause).clone();
+        // Whatever could not be sent, it was not these.
+        cause.fault = cause.fault.map(|fault| if fault == Fault::NotSent { Fault::Lost } else { fault });
         let waiting = std::mem::take(&mut calls.waiting);
         drop(calls);
         self.closed.cancel();
@@ -139,7 +141,7 @@ impl Inbox {
         }
     }
 
-    fn settle(&self, id: u64, reply: Reply) {
+    pub(super) fn settle(&self, id: u64, reply: Reply) {
         let waiter = self.calls.lock().waiting.remove(&id);
         if let Some(waiter) = waiter {
             let _ = waiter.reply.send(reply);

@@ -81,6 +81,8 @@ impl Connection {
         if state.session.load(Ordering::Acquire) != gone {
             return Ok(());
         }
+        // The next session's questions may have the same ids.
+        link.wire.inbox.questions.lock().withdraw_all();
         let opened = tokio::time::timeout(
             link.options().limits.start_timeout,
             handshake::initialize(&link.wire, link.revision),

@@ -16,6 +16,8 @@ use crate::{Answerer, CancellationToken};
 const MAX_OPEN: usize = 1024;
 /// A question usually comes this soon after the call, or the answer, that led to it.
 const JUST_NOW: Duration = Duration::from_secs(1);
+const FIRST_PAUSE: Duration = Duration::from_millis(125);
+const LAST_PAUSE: Duration = Duration::from_secs(4);
 
 #[derive(Default)]
 pub(super) struct Open {
@@ -31,6 +33,10 @@ impl Open {
         if let Some(question) = self.by_id.remove(id) {
             question.cancel();
         }
+    }
+
+    pub fn withdraw_all(&mut self) {
+        self.by_id.drain().for_each(|(_, question)| question.cancel());
     }
 }
 
@@ -59,17 +65,30 @@ impl Inbox {
                     answer => break answer,
                 }
             };
-            if let (Some(answer), Some(transport)) =
-                (answer, inbox.transport.get().and_then(|weak| weak.upgrade()))
-            {
-                let message = Message::Reply(Some(id.clone()), answer);
-                inbox.options.tap.iter().for_each(|tap| tap.message(true, &message));
-                let headers =
-                    Headers { revision: inbox.legacy_revision.get().copied(), ..Headers::default() };
-                let _ = transport.send(&message, headers).await;
-            }
+            let Some(answer) = answer else { return };
+            let delivering = inbox.deliver(Message::Reply(Some(id.clone()), answer));
+            let Some(delivered) = withdrawn.run_until_cancelled(delivering).await else { return };
             inbox.questions.lock().by_id.remove(&id);
+            if let (Err(error), Some(call)) = (delivered, related) {
+                let why = format_args!("the answer to the server's question did not reach it: {error}");
+                inbox.settle(call, Err(RpcError::fault(Fault::Lost, why)));
+            }
         });
+    }
+
+    /// The server waits for this answer, and ignores it if it comes twice. So it is tried again for a while.
+    async fn deliver(&self, answer: Message) -> Result<(), RpcError> {
+        let Some(transport) = self.transport.get().and_then(|weak| weak.upgrade()) else { return Ok(()) };
+        self.options.tap.iter().for_each(|tap| tap.message(true, &answer));
+        let mut pause = FIRST_PAUSE;
+        loop {
+            let headers = Headers { revision: self.legacy_revision.get().copied(), ..Headers::default() };
+            match transport.send(&answer, headers).await {
+                Err(error) if pause <= LAST_PAUSE && error.may_pass() => tokio::time::sleep(pause).await,
+                outcome => return outcome,
+            }
+            pause *= 2;
+        }
     }
 
     /// Says whether the call is still waiting.

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use trunkline_proto::types::{Task, TaskStatus, TaskSupport};
-use trunkline_proto::{Json, Method, Object, Reply, Request, RpcError, code, keys, translate};
+use trunkline_proto::{Fault, Json, Method, Object, Reply, Request, RpcError, code, keys, translate};
 
 use super::Connection;
 use crate::drive::of_begun_task;
@@ -46,7 +46,8 @@ impl Connection {
             return Ok(task.to_created());
         }
         let reply = self.task_result(&task.task_id, cx).await;
-        if cx.cancel.is_cancelled() {
+        if reply.as_ref().is_err_and(|error| matches!(error.fault, Some(Fault::Cancelled | Fault::TimedOut)))
+        {
             let _ = self.send(Request::about_task(Method::CancelTask, &task.task_id), &cx.aside()).await;
         }
         reply.map_err(of_begun_task)
@@ -119,8 +120,7 @@ impl Connection {
         let (connection, id, cx) =
             (self.clone(), id.to_owned(), Context { answerer: Some(desk.clone()), ..cx.aside() });
         tokio::spawn(async move {
-            let patience = connection.0.options().limits.max_call_time;
-            let _ = tokio::time::timeout(patience, connection.task_result(&id, &cx)).await;
+            let _ = connection.task_result(&id, &cx).await;
             connection.0.legacy.tasks.0.lock().remove(&id);
         });
         desk

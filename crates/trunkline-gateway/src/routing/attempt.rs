@@ -34,7 +34,8 @@ impl Attempt {
         match self.lease.call(request.clone(), cx.clone()).await {
             Err(error) if needs_tasks(&error) => {
                 let cx = cx.with_tasks();
-                outcome_of(&self.lease, self.lease.call(request, cx.clone()).await?, &cx).await
+                outcome_of(&self.lease, self.lease.call(request, cx.clone()).await?, &cx, self.lease.limits())
+                    .await
             }
             reply => reply,
         }

@@ -77,7 +77,7 @@ impl Forward {
                     moves_left -= 1;
                 }
                 Err(error) if tries_left > 0 && self.may_retry(&error) => tries_left -= 1,
-                Err(error) => return Err(error),
+                Err(error) => return Err(self.with_warning(error)),
             }
         };
         match ResultType::of(&result) {
@@ -102,13 +102,29 @@ impl Forward {
         !settings.undo.is_empty() || settings.untrusted.is_some() || self.plan.guards_results
     }
 
+    fn is_repeatable(&self) -> bool {
+        self.route.target.only_reads() || self.route.target.annotations.is_repeatable()
+    }
+
+    /// A model that reads only "the connection broke" would call again.
+    fn with_warning(&self, mut error: RpcError) -> RpcError {
+        if matches!(error.fault, Some(Fault::Lost | Fault::TimedOut | Fault::Http(500..)))
+            && !self.is_repeatable()
+        {
+            error.message += if error.message.contains('\n') {
+                "\nThe call may have run"
+            } else {
+                ": the call may have run"
+            };
+        }
+        error
+    }
+
     fn may_retry(&self, error: &RpcError) -> bool {
-        let target = &self.route.target;
-        let is_repeatable = target.only_reads() || target.annotations.is_repeatable();
         match error.fault {
             Some(Fault::NotSent) => true,
-            Some(Fault::Lost | Fault::Http(502..=504)) => is_repeatable,
-            Some(Fault::TimedOut) => is_repeatable && self.route.slot.replicas.len() > 1,
+            Some(Fault::Lost | Fault::Http(502..=504)) => self.is_repeatable(),
+            Some(Fault::TimedOut) => self.is_repeatable() && self.route.slot.replicas.len() > 1,
             _ => false,
         }
     }

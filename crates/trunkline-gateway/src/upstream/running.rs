@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use futures_util::TryFutureExt;
 use trunkline_core::connect::Connection;
-use trunkline_core::{BoxFuture, CancellationToken, Context, Service};
+use trunkline_core::{BoxFuture, CancellationToken, Context, Limits, Service};
 use trunkline_fleet::{Tenure, unpack_failure};
 use trunkline_proto::{Fault, Reply, Request, Revision, RpcError};
 
@@ -63,7 +63,7 @@ impl Running {
 
     fn failure_at_home(&self, error: RpcError) -> RpcError {
         if error.fault == Some(Fault::Lost) {
-            return RpcError::fault(Fault::Lost, "the node that ran it is gone: the call may have run");
+            return RpcError::fault(Fault::Lost, "the node that ran it is gone");
         }
         let mut error = unpack_failure(error);
         if error.status.take_if(|status| *status == MOVED).is_some() {
@@ -97,6 +97,10 @@ impl Lease {
 
     pub fn server(&self) -> &str {
         self.instance.upstream.name()
+    }
+
+    pub fn limits(&self) -> &Limits {
+        &self.instance.upstream.limits
     }
 
     pub async fn call(&self, request: Request, cx: Context) -> Reply {

@@ -102,7 +102,7 @@ impl Peer {
                     }
                     Err(error) => match error.fault {
                         Some(Fault::SessionGone) if was_open => return peer.inbox.session_lost(),
-                        Some(Fault::NotSent | Fault::Lost | Fault::Http(409 | 429 | 500..)) => pause *= 2,
+                        fault if error.may_pass() || fault == Some(Fault::Http(409)) => pause *= 2,
                         _ if decoder.last_id.take().is_some() => {}
                         _ => return,
                     },
@@ -141,9 +141,10 @@ impl Peer {
             self.session.lock().add_to(headers);
         };
         let response = self.origin.fetch(http::Method::GET, None, fill).await?;
+        let session = self.session.lock().id.clone();
         match response.status().is_success() && wire::has_media_type(response.headers(), &EVENT_STREAM) {
             true => Ok(response.into_body()),
-            false => Err(self.refusal(response, None, true).await),
+            false => Err(self.refusal(response, None, session.as_ref()).await),
         }
     }
 

@@ -85,37 +85,51 @@ impl Transport for Http {
 
 impl Session {
     pub fn add_to(&self, headers: &mut HeaderMap) {
-        headers.extend(self.id.clone().map(|id| (SESSION_ID, id)));
-        headers.extend(
-            self.revision.map(|revision| (PROTOCOL_VERSION, HeaderValue::from_static(revision.as_str()))),
-        );
+        name_session(headers, self.id.as_ref(), self.revision);
     }
 }
 
+fn name_session(headers: &mut HeaderMap, id: Option<&HeaderValue>, revision: Option<Revision>) {
+    headers.extend(id.map(|id| (SESSION_ID, id.clone())));
+    headers.extend(revision.map(|revision| (PROTOCOL_VERSION, HeaderValue::from_static(revision.as_str()))));
+}
+
 impl Peer {
-    async fn post(self: &Arc<Self>, message: &Message, about: &Headers) -> Result<(), RpcError> {
-        let is_modern = about.revision.is_some_and(Revision::is_modern);
-        let in_session = about.revision.is_some() && !is_modern;
+    async fn fetch(
+        &self,
+        message: &Message,
+        about: &Headers,
+        session: Option<&HeaderValue>,
+    ) -> Result<Response, RpcError> {
         let fill = |request: &mut Request| {
             *request.body_mut() = Whole(message.to_pieces());
             let headers = request.headers_mut();
             headers.insert(header::CONTENT_TYPE, JSON);
             headers.insert(header::ACCEPT, BOTH_FORMATS);
-            if in_session {
-                let mut session = self.session.lock();
-                session.revision = about.revision;
-                session.add_to(headers);
-            } else if is_modern {
-                mirror(message, about, headers);
+            match about.revision {
+                Some(revision) if revision.is_modern() => mirror(message, about, headers),
+                revision => name_session(headers, session, revision),
             }
         };
-        let response = self.origin.fetch(http::Method::POST, self.old_sse.get().cloned(), fill).await?;
+        self.origin.fetch(http::Method::POST, self.old_sse.get().cloned(), fill).await
+    }
+
+    async fn post(self: &Arc<Self>, message: &Message, about: &Headers) -> Result<(), RpcError> {
+        let is_modern = about.revision.is_some_and(Revision::is_modern);
+        let in_session = about.revision.is_some() && !is_modern;
+        let session = in_session.then(|| {
+            let mut session = self.session.lock();
+            session.revision = about.revision;
+            session.id.clone()
+        });
+        let session = session.flatten();
+        let response = self.fetch(message, about, session.as_ref()).await?;
         let id = match message {
             Message::Request(id, _) => Some(id),
             _ => None,
         };
         if !response.status().is_success() {
-            return Err(Box::pin(self.refusal(response, id, in_session)).await);
+            return Err(Box::pin(self.refusal(response, id, session.as_ref())).await);
         }
         if matches!(message, Message::Request(_, request) if request.method == Method::Initialize) {
             self.session.lock().id = response.headers().get(SESSION_ID).cloned();
@@ -148,7 +162,12 @@ impl Peer {
     }
 
     /// An error status. With our id in its body it is the server's answer; without, a failure on the way.
-    pub async fn refusal(&self, response: Response, id: Option<&Json>, in_session: bool) -> RpcError {
+    pub async fn refusal(
+        &self,
+        response: Response,
+        id: Option<&Json>,
+        session: Option<&HeaderValue>,
+    ) -> RpcError {
         let (head, body) = response.into_parts();
         let limits = MessageLimits { max_bytes: 1 << 20, ..self.inbox.limits().message };
         let body = wire::read_body(body, &limits).await.unwrap_or_default();
@@ -161,7 +180,8 @@ impl Peer {
         };
         // Many servers say 400 where the specification asks for 404.
         let forgotten = status == 404 || (status == 400 && error.message.to_lowercase().contains("session"));
-        if in_session && forgotten && self.session.lock().id.is_some() {
+        // An answer may be the tool's own, about some other session. Then the call has run.
+        if session.is_some() && forgotten && !(answered && self.may_know(session).await) {
             error.fault = Some(Fault::SessionGone);
         } else if answered && matches!(status, 400 | 404) {
             return error;
@@ -173,6 +193,14 @@ impl Peer {
         error.challenge =
             head.headers.get(header::WWW_AUTHENTICATE).and_then(|value| value.to_str().ok()).map(Into::into);
         error
+    }
+
+    /// Whether the server may still have `session`, by what it says to a ping.
+    async fn may_know(&self, session: Option<&HeaderValue>) -> bool {
+        let ping = Message::Request("session-check".into(), trunkline_proto::Request::bare(Method::Ping));
+        let about = Headers { revision: self.session.lock().revision, ..Headers::default() };
+        let response = self.fetch(&ping, &about, session).await;
+        !response.is_ok_and(|response| matches!(response.status().as_u16(), 400 | 404))
     }
 }
 

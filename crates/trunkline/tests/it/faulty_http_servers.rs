@@ -26,7 +26,7 @@ fn endpoint(server: Server) -> Endpoint {
 }
 
 /// A server that takes only POSTs, and gives each to `respond`.
-fn mock(respond: impl Fn(&HeaderMap, Value) -> Response + Clone + Send + Sync + 'static) -> Router {
+pub fn mock(respond: impl Fn(&HeaderMap, Value) -> Response + Clone + Send + Sync + 'static) -> Router {
     Router::new().route(
         "/",
         post(async move |headers: HeaderMap, body: String| {
@@ -35,7 +35,7 @@ fn mock(respond: impl Fn(&HeaderMap, Value) -> Response + Clone + Send + Sync + 
     )
 }
 
-fn json_response(message: Value) -> Response {
+pub fn json_response(message: Value) -> Response {
     ([("content-type", "application/json")], message.to_string()).into_response()
 }
 

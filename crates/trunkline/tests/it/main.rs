@@ -16,6 +16,7 @@ mod handlers;
 mod http_refusals;
 mod http_streams;
 mod lines;
+mod lost_sessions;
 mod manual;
 mod questions;
 mod stdio;

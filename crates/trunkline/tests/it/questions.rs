@@ -12,7 +12,7 @@ use trunkline_core::connect::{Connection, Options, over_stream};
 
 use crate::lines::Peer;
 use crate::server::fixture;
-use crate::way::{answering, said, soon};
+use crate::way::{answering, refused, said, soon};
 
 /// One round, as a modern client makes it. An error comes back as its message.
 async fn round(service: &dyn Service, user: &str, params: &Value) -> Value {
@@ -175,4 +175,23 @@ async fn a_listener_hears_when_a_task_ends() {
         client.listen(Filter { task_ids: vec![id.clone()], ..Filter::default() }).await.unwrap();
     client.cancel_task(&id).await.unwrap();
     assert_eq!(soon(notices.next()).await.unwrap().params.get_str("status").unwrap(), "cancelled");
+}
+
+/// Never ends by itself.
+#[tool(task_required)]
+async fn endless(cancel: Cancel, stopped: State<trunkline::CancellationToken>) {
+    cancel.cancelled().await;
+    stopped.cancel();
+}
+
+#[tokio::test]
+async fn a_call_that_waits_for_a_task_has_the_limit_of_any_call() {
+    for revision in [Revision::LATEST, Revision::LATEST_LEGACY] {
+        let stopped = trunkline::CancellationToken::new();
+        let web = crate::web::Web::of(Server::new("s").state(stopped.clone()).tool(endless)).await;
+        let limits = Limits { max_call_time: Duration::from_secs(2), ..Limits::default() };
+        let client = Client::builder().revision(revision).limits(limits).connect(&web.url).await.unwrap();
+        assert!(soon(refused(&client, "endless", json!({}))).await.contains("maxCallSeconds"));
+        soon(stopped.cancelled()).await;
+    }
 }

@@ -1,13 +1,17 @@
-"""A modern stdio server. `pay` runs only as a task and dies between polls; `greet` asks and keeps no state."""
+"""A modern stdio server that gives every task the same id, and dies at the fifth poll.
+
+`pay` runs only as a task, and `greet` asks a question and keeps no state.
+"""
 
 import json
 import os
 import sys
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 TASKS = "io.modelcontextprotocol/tasks"
-TIME = "2026-01-01T00:00:00Z"
+TIME = datetime.now(UTC).isoformat()
 TASK = {"taskId": "t", "status": "working", "createdAt": TIME, "lastUpdatedAt": TIME, "ttlMs": 60_000}
 QUESTION = {"method": "sampling/createMessage", "params": {"messages": [], "maxTokens": 1}}
 

@@ -45,6 +45,7 @@ async fn a_crash_or_a_hang_fails_that_call_and_the_server_comes_back() {
         crash.starts_with("a: ") && crash.contains("exit status: 7") && crash.contains("out of luck"),
         "{crash}"
     );
+    assert!(crash.ends_with("\nThe call may have run"), "{crash}");
     let second = text(&client, "a__pid", json!({})).await;
     assert_eq!(place.read("starts").lines().count(), 2, "a call that may have run was sent again");
 
@@ -64,6 +65,18 @@ async fn a_call_whose_task_dies_between_polls_is_not_sent_again() {
     let lost = client.call("a__pay", ()).await.unwrap_err().message;
     assert!(lost.starts_with("a: ") && lost.contains("may have run"), "{lost}");
     assert_eq!(place.read("ledger"), "paid\n");
+}
+
+#[tokio::test]
+async fn a_task_id_does_not_open_the_task_that_a_restarted_server_gave_the_same_number() {
+    let place = Place::new(json!({ "a": modern_mock() }), json!({}));
+    let (_gateway, client) = place.serve().await;
+    let before = client.start_task("a__pay", ()).await.unwrap().task_id;
+    client.task(&before).await.unwrap();
+    assert_eq!(place.run(&["restart", "a"]).0, 0);
+    let after = client.start_task("a__pay", ()).await.unwrap().task_id;
+    assert!(client.task(&before).await.unwrap_err().message.contains("no such task"));
+    client.task(&after).await.unwrap();
 }
 
 #[tokio::test]
