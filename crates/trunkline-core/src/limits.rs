@@ -51,10 +51,8 @@ impl Limits {
     }
 
     /// The refusal of a call that has had all its rounds.
-    pub fn too_many_rounds(&self) -> trunkline_proto::RpcError {
+    pub fn too_many_rounds(&self) -> RpcError {
         let limit = self.max_rounds;
-        trunkline_proto::RpcError::internal(format_args!(
-            "the server still asks after {limit} rounds (maxRounds)"
-        ))
+        RpcError::internal(format_args!("the server still asks after {limit} rounds (maxRounds)"))
     }
 }

@@ -16,6 +16,7 @@ use crate::{Answerer, CancellationToken};
 const MAX_OPEN: usize = 1024;
 /// A question usually comes this soon after the call, or the answer, that led to it.
 const JUST_NOW: Duration = Duration::from_secs(1);
+/// The pauses between tries to deliver an answer, which double.
 const FIRST_PAUSE: Duration = Duration::from_millis(125);
 const LAST_PAUSE: Duration = Duration::from_secs(4);
 

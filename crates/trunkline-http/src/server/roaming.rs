@@ -92,14 +92,12 @@ impl Visit<'_> {
     ) -> Option<Response> {
         // A request without a session waits too: a server that runs here may have been replaced as well.
         directory.catch_up().await;
-        let (id, (request_id, answered)) = (
-            id?,
-            match packet {
-                Some(Ok(Packet::One(Message::Request(id, _)))) => (Some(id.clone()), None),
-                Some(Ok(Packet::One(Message::Reply(id, _)))) => (None, id.as_ref()),
-                _ => (None, None),
-            },
-        );
+        let id = id?;
+        let (request_id, answered) = match packet {
+            Some(Ok(Packet::One(Message::Request(id, _)))) => (Some(id.clone()), None),
+            Some(Ok(Packet::One(Message::Reply(id, _)))) => (None, id.as_ref()),
+            _ => (None, None),
+        };
         let entry = loop {
             if let Some(entry) = self.held_session(id, request_id.is_some()).await {
                 break entry;
