@@ -108,7 +108,7 @@ impl Forward {
 
     /// A model that reads only "the connection broke" would call again.
     fn with_warning(&self, mut error: RpcError) -> RpcError {
-        if matches!(error.fault, Some(Fault::Lost | Fault::TimedOut | Fault::Http(500..)))
+        if matches!(error.fault, Some(Fault::Lost | Fault::TimedOut | Fault::Cancelled | Fault::Http(500..)))
             && !self.is_repeatable()
         {
             error.message += if error.message.contains('\n') {

@@ -52,10 +52,8 @@ impl Site {
         if stream.get_ref().1.alpn_protocol() != Some(b"h2") {
             return self.speak_http1(stream, pass).await;
         }
-        let is_used = AtomicBool::new(false);
         let service = service_fn(|mut request| {
             pass.lend_to(&mut request);
-            is_used.store(true, Relaxed);
             let site = self.clone();
             async move { Ok::<_, Infallible>(site.route(request).await) }
         });
@@ -64,10 +62,11 @@ impl Site {
             .timer(hyper_util::rt::TokioTimer::new())
             .keep_alive_interval(IDLE_TIME)
             .max_concurrent_streams(1024);
+        // A user's connection stays while it answers pings: some clients drop their open streams at a GOAWAY.
         self.run(
             builder.serve_connection(TokioIo::new(stream), service),
             &pass,
-            self.endpoint.shared.draining.run_until_cancelled(fall_idle(&is_used)).map(|_| true),
+            self.endpoint.shared.draining.run_until_cancelled(stays_a_stranger(&pass)).map(|_| true),
             |connection| connection.graceful_shutdown(),
         )
         .await;
@@ -93,8 +92,15 @@ impl Site {
                 Ok::<_, Infallible>(response)
             })
         });
+        // One slow clock for the connection, where hyper's own would set a timer for each request.
+        let idle = async {
+            sleep(IDLE_TIME).await;
+            while is_used.swap(false, Relaxed) {
+                sleep(IDLE_TIME).await;
+            }
+        };
         let ending = async {
-            let is_draining = shared.draining.run_until_cancelled(fall_idle(&is_used)).await.is_none();
+            let is_draining = shared.draining.run_until_cancelled(idle).await.is_none();
             // A balancer reuses a connection the moment that its stream ends.
             while let Some(streams) = streams.as_ref().filter(|_| is_draining) {
                 let was_streaming = Arc::strong_count(streams) > 1;
@@ -140,15 +146,14 @@ impl Site {
             sleep(FAREWELL_TIME).await;
         };
         // Only a user's response may take as long as it likes.
-        let is_of_a_stranger = sleep(IDLE_TIME).map(|()| !pass.is_stamped());
-        tokio::select! { _ = connection => {}, () = out_of_time => {}, true = is_of_a_stranger => {} }
+        tokio::select! { _ = connection => {}, () = out_of_time => {}, () = stays_a_stranger(pass) => {} }
     }
 }
 
-/// One slow clock for the connection, where hyper's own would set a timer for each request.
-async fn fall_idle(is_used: &AtomicBool) {
+/// Ends only if the connection has still shown no token after a while.
+async fn stays_a_stranger(pass: &Pass) {
     sleep(IDLE_TIME).await;
-    while is_used.swap(false, Relaxed) {
-        sleep(IDLE_TIME).await;
+    if pass.is_stamped() {
+        std::future::pending().await
     }
 }
