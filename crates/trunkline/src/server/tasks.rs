@@ -44,9 +44,10 @@ impl TaskStore for MemoryTasks {
                 let held: usize =
                     tasks.values().filter_map(|(task, _)| Some(task.result.as_ref()?.size_hint())).sum();
                 if tasks.len() >= MAX_KEPT_TASKS || held > MAX_KEPT_BYTES {
-                    return Err(RpcError::busy(
-                        "too many tasks are kept already: try again when some have expired",
-                    ));
+                    return Err(RpcError::busy(format_args!(
+                        "you have {MAX_KEPT_TASKS} tasks, or {} MiB of results: wait until some expire",
+                        MAX_KEPT_BYTES >> 20
+                    )));
                 }
             }
             let lifetime = Duration::from_millis(task.ttl_ms.unwrap_or(u32::MAX.into()));
@@ -154,5 +155,31 @@ fn with_questions(task: Task, desk: &Desk) -> Task {
     match desk.questions() {
         none if none.is_empty() => task,
         open => Task { status: TaskStatus::InputRequired, input_requests: Some(open), ..task },
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use trunkline_proto::Json;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_user_at_either_limit_starts_no_task_and_others_do() {
+        let mebibyte = Object::new().with("text", Json::string(&"x".repeat((1 << 20) - 100)));
+        for (fitting, result) in [(MAX_KEPT_TASKS - 1, Object::new()), (256, mebibyte)] {
+            let store = MemoryTasks::default();
+            let working = |id: usize| Task { task_id: id.to_string(), ..Task::default() };
+            let done =
+                |id| Task { status: TaskStatus::Completed, result: Some(result.clone()), ..working(id) };
+            for id in 0..fitting {
+                store.put("ada", &done(id)).await.unwrap();
+            }
+            store.put("ada", &working(fitting)).await.unwrap();
+            store.put("ada", &done(fitting)).await.unwrap();
+            let refusal = store.put("ada", &working(fitting + 1)).await.unwrap_err();
+            assert!(refusal.message.contains("10000 tasks, or 256 MiB"), "{refusal}");
+            store.put("bob", &working(0)).await.unwrap();
+        }
     }
 }
