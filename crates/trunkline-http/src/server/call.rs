@@ -12,7 +12,7 @@ use trunkline_proto::{Json, Message, Output, Pieces};
 
 use super::feed::Feed;
 use super::sessions::Entry;
-use super::{Response, Shared, Visit, body};
+use super::{Response, Shared, Visit, body, standing};
 use crate::wire::SESSION_ID;
 
 pub(super) enum Pending {
@@ -118,7 +118,8 @@ impl Call {
             Era::Modern { cancel, .. } => Some(cancel.clone().drop_guard()),
             Era::Legacy { .. } => None,
         };
-        let revoked = visit.revoked(matches!(self.era, Era::Modern { never_ends: true, .. }));
+        let is_endless = matches!(self.era, Era::Modern { never_ends: true, .. });
+        let revoked = visit.revoked(is_endless);
         let stop = async move {
             let _cancels_when_dropped = hang_up;
             revoked.await;
@@ -129,7 +130,7 @@ impl Call {
             session.trim_streams();
         }
         self.move_to_task();
-        body::events(reader)
+        if is_endless { standing::mark(body::events(reader)) } else { body::events(reader) }
     }
 
     fn move_to_task(&mut self) {

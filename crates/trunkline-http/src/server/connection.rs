@@ -9,18 +9,20 @@ use std::time::Duration;
 
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
-use http::HeaderValue;
 use http::header::CONNECTION;
+use http::{HeaderValue, Version};
 use http_body::Body as _;
 use http_body_util::BodyExt;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
+use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
+use tokio::sync::oneshot;
 use tokio::time::sleep;
 
 use super::lobby::Pass;
-use super::{Body, Site};
+use super::{Body, Site, standing};
 use crate::wire::Gathering;
 
 /// How long at least a connection may wait for its next request. Balancers commonly keep theirs for 60 s.
@@ -72,17 +74,40 @@ impl Site {
         .await;
     }
 
-    async fn speak_http1(&self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, pass: Pass) {
+    async fn speak_http1(&self, mut stream: impl AsyncRead + AsyncWrite + Unpin + Send, pass: Pass) {
+        let (successor, handed_over) = oneshot::channel();
+        // Boxed, so that a standing stream keeps none of it.
+        let events = tokio::select! {
+            biased;
+            () = Box::pin(self.answer_requests(&mut stream, &pass, successor)) => return,
+            Ok(events) = handed_over => events,
+        };
+        tokio::select! { () = standing::carry_on(stream, events) => {}, () = self.out_of_time() => {} }
+    }
+
+    async fn answer_requests(
+        &self,
+        stream: impl AsyncRead + AsyncWrite + Unpin + Send,
+        pass: &Pass,
+        successor: oneshot::Sender<Body>,
+    ) {
         let (shared, is_used) = (&self.endpoint.shared, AtomicBool::new(false));
         // Each streamed response holds a clone.
         let streams = (!shared.options.drain_notice.is_zero()).then(|| Arc::new(()));
-        let has_begun = AtomicBool::new(false);
+        let (has_begun, successor) = (AtomicBool::new(false), Mutex::new(Some(successor)));
         let service = service_fn(|mut request| {
             pass.lend_to(&mut request);
             is_used.store(true, Relaxed);
             has_begun.store(true, Relaxed);
-            self.route(request).map(|mut response| {
-                if shared.is_leaving.load(Relaxed) {
+            let (takes_chunks, successor, streams) =
+                (request.version() == Version::HTTP_11, &successor, &streams);
+            self.route(request).map(move |mut response| {
+                if standing::is_marked(&response)
+                    && takes_chunks
+                    && let Some(successor) = successor.lock().take()
+                {
+                    response = standing::begin(response, successor);
+                } else if shared.is_leaving.load(Relaxed) {
                     response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
                 } else if let Some(open) = streams.as_ref().filter(|_| response.size_hint().exact().is_none())
                 {
@@ -114,9 +139,10 @@ impl Site {
         };
         let connection = hyper::server::conn::http1::Builder::new()
             .max_header_size(MAX_HEAD_BYTES)
+            .writev(true)
             .serve_connection(Gathering(TokioIo::new(stream)), service);
         let ending = shared.stopping.run_until_cancelled(ending).map(|is_gentle| is_gentle.unwrap_or(true));
-        self.run(connection, &pass, ending, |connection| {
+        self.run(connection, pass, ending, |connection| {
             connection.graceful_shutdown();
         })
         .await;
@@ -130,7 +156,7 @@ impl Site {
         ending: impl Future<Output = bool>,
         wind_down: impl FnOnce(Pin<&mut C>),
     ) {
-        let (shared, mut connection) = (&self.endpoint.shared, pin!(connection));
+        let mut connection = pin!(connection);
         // Behind a waker of its own, so that a busy connection does not look at it on each wake.
         let mut ending: FuturesUnordered<_> = [ending].into_iter().collect();
         tokio::select! {
@@ -141,12 +167,13 @@ impl Site {
                 _ => return,
             },
         }
-        let out_of_time = async {
-            shared.stopping.cancelled().await;
-            sleep(FAREWELL_TIME).await;
-        };
         // Only a user's response may take as long as it likes.
-        tokio::select! { _ = connection => {}, () = out_of_time => {}, () = stays_a_stranger(pass) => {} }
+        tokio::select! { _ = connection => {}, () = self.out_of_time() => {}, () = stays_a_stranger(pass) => {} }
+    }
+
+    async fn out_of_time(&self) {
+        self.endpoint.shared.stopping.cancelled().await;
+        sleep(FAREWELL_TIME).await;
     }
 }
 

@@ -12,6 +12,7 @@ mod modern;
 mod roaming;
 mod sessions;
 mod site;
+mod standing;
 #[cfg(feature = "server-tls")]
 mod tls;
 mod upload;

@@ -17,7 +17,7 @@ use trunkline_proto::{Fault, Json, Message, Packet, RpcError, Unreadable, sse};
 
 use super::body::BoxError;
 use super::sessions::Entry;
-use super::{Body, Response, Shared, Visit, refusal};
+use super::{Body, Response, Shared, Visit, refusal, standing};
 use crate::wire::{self, EVENT_STREAM};
 
 /// How long a new request waits for a session that is being handed over, before it is served here after all.
@@ -149,11 +149,14 @@ impl Visit<'_> {
         if !wire::has_media_type(response.headers(), &EVENT_STREAM) {
             return response;
         }
-        let is_endless = self.head.method == http::Method::GET;
-        let draining = self.shared.draining.clone().cancelled_owned();
-        let stop: BoxFuture<'static, ()> =
-            if is_endless { Box::pin(draining) } else { Box::pin(std::future::pending()) };
-        response.map(|events| Body::wrap(Relayed { events: Some(events), unanswered, stop }))
+        let relay =
+            |stop| response.map(|events| Body::wrap(Relayed { events: Some(events), unanswered, stop }));
+        match self.head.method {
+            http::Method::GET => {
+                standing::mark(relay(Box::pin(self.shared.draining.clone().cancelled_owned())))
+            }
+            _ => relay(Box::pin(std::future::pending())),
+        }
     }
 }
 
