@@ -12,7 +12,7 @@ use trunkline_proto::{Json, Message, Output, Pieces};
 
 use super::feed::Feed;
 use super::sessions::Entry;
-use super::{Response, Shared, Visit, body, standing};
+use super::{Response, Shared, Visit, body};
 use crate::wire::SESSION_ID;
 
 pub(super) enum Pending {
@@ -95,8 +95,9 @@ impl Call {
                 }
             },
             Some(answer) => {
-                finish(&self.feed, answer);
-                self.stream(visit)
+                let response = self.stream(visit);
+                finish(&self.feed, answer, self.session());
+                response
             }
             None => self.stream(visit),
         };
@@ -127,10 +128,16 @@ impl Call {
         let mut reader = self.feed.read(None, self.shared.options.heartbeat, Box::pin(stop));
         if let Era::Legacy { session, .. } = &self.era {
             reader.opening = session.keep_for_resuming(&self.feed);
-            session.trim_streams();
         }
         self.move_to_task();
-        if is_endless { standing::mark(body::events(reader)) } else { body::events(reader) }
+        if is_endless { visit.standing(body::events(reader)) } else { body::events(reader) }
+    }
+
+    fn session(&self) -> Option<&Arc<Entry>> {
+        match &self.era {
+            Era::Legacy { session, .. } => Some(session),
+            Era::Modern { .. } => None,
+        }
     }
 
     fn move_to_task(&mut self) {
@@ -138,13 +145,13 @@ impl Call {
         else {
             return;
         };
-        let feed = self.feed.clone();
-        let (shutdown, session) = match &self.era {
+        let (feed, session) = (self.feed.clone(), self.session().cloned());
+        let shutdown = match &self.era {
             Era::Modern { cancel, never_ends } => {
                 let signal = if *never_ends { &self.shared.draining } else { &self.shared.stopping };
-                (Some((signal.clone(), cancel.clone())), None)
+                Some((signal.clone(), cancel.clone()))
             }
-            Era::Legacy { session, .. } => (None, Some(session.clone())),
+            Era::Legacy { .. } => None,
         };
         let finishing = async move {
             let cancel_if_cut = async {
@@ -155,18 +162,18 @@ impl Call {
                 pending().await
             };
             let answer = tokio::select! { answer = poll_fn(|cx| work.poll(cx)) => answer, never = cancel_if_cut => never };
-            finish(&feed, answer);
-            session.inspect(|session| session.trim_streams());
+            finish(&feed, answer, session.as_ref());
         };
         self.shared.tasks.spawn_on(finishing, &runtime);
     }
 }
 
-fn finish(feed: &Feed, answer: Option<Answer>) {
+fn finish(feed: &Feed, answer: Option<Answer>, session: Option<&Arc<Entry>>) {
     if let Some(answer) = answer {
         feed.send_with(&|out| answer.write(out));
     }
     feed.finish();
+    session.inspect(|session| session.trim_streams());
 }
 
 impl Drop for Call {

@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
+use http::HeaderValue;
 use http::header::CONNECTION;
-use http::{HeaderValue, Version};
 use http_body::Body as _;
 use http_body_util::BodyExt;
 use hyper::service::service_fn;
@@ -75,14 +75,19 @@ impl Site {
     }
 
     async fn speak_http1(&self, mut stream: impl AsyncRead + AsyncWrite + Unpin + Send, pass: Pass) {
-        let (successor, handed_over) = oneshot::channel();
-        // Boxed, so that a standing stream keeps none of it.
-        let events = tokio::select! {
-            biased;
-            () = Box::pin(self.answer_requests(&mut stream, &pass, successor)) => return,
-            Ok(events) = handed_over => events,
-        };
-        tokio::select! { () = standing::carry_on(stream, events) => {}, () = self.out_of_time() => {} }
+        loop {
+            let (successor, handed_over) = oneshot::channel();
+            // Boxed, so that a standing stream keeps none of it.
+            let events = tokio::select! {
+                biased;
+                () = Box::pin(self.answer_requests(&mut stream, &pass, successor)) => return,
+                Ok(events) = handed_over => events,
+            };
+            tokio::select! {
+                is_reusable = standing::carry_on(&mut stream, events) => if !is_reusable { return },
+                () = self.out_of_time() => return,
+            }
+        }
     }
 
     async fn answer_requests(
@@ -99,16 +104,13 @@ impl Site {
             pass.lend_to(&mut request);
             is_used.store(true, Relaxed);
             has_begun.store(true, Relaxed);
-            let (takes_chunks, successor, streams) =
-                (request.version() == Version::HTTP_11, &successor, &streams);
-            self.route(request).map(move |mut response| {
-                if standing::is_marked(&response)
-                    && takes_chunks
+            self.route(request).map(|mut response| {
+                if shared.is_leaving.load(Relaxed) {
+                    response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+                } else if standing::is_marked(&response)
                     && let Some(successor) = successor.lock().take()
                 {
-                    response = standing::begin(response, successor);
-                } else if shared.is_leaving.load(Relaxed) {
-                    response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+                    response = response.map(|events| standing::begin(events, successor));
                 } else if let Some(open) = streams.as_ref().filter(|_| response.size_hint().exact().is_none())
                 {
                     let open = open.clone();
@@ -139,6 +141,7 @@ impl Site {
         };
         let connection = hyper::server::conn::http1::Builder::new()
             .max_header_size(MAX_HEAD_BYTES)
+            // A standing stream relies on hyper not copying its first event.
             .writev(true)
             .serve_connection(Gathering(TokioIo::new(stream)), service);
         let ending = shared.stopping.run_until_cancelled(ending).map(|is_gentle| is_gentle.unwrap_or(true));

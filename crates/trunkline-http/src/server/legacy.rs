@@ -10,7 +10,7 @@ use trunkline_proto::{Message, Method, Packet, Revision, RpcError, Unreadable, s
 use super::call::{Call, Era, Pending};
 use super::roaming::{entering, saving};
 use super::sessions::Entry;
-use super::{Response, Shared, Visit, body, standing};
+use super::{Response, Shared, Visit, body};
 use crate::wire::{LAST_EVENT_ID, PROTOCOL_VERSION, SESSION_ID};
 
 pub(super) const OLD_SSE_QUERY: &str = "sessionId=";
@@ -103,7 +103,7 @@ impl Visit<'_> {
         // Some clients and proxies wait for the first bytes before they take the stream as open.
         reader.opening = Some(entry.primer(&feed).unwrap_or(Bytes::from_static(sse::HEARTBEAT)));
         entry.session.follow_lists();
-        Ok(standing::mark(body::events(reader)))
+        Ok(self.standing(body::events(reader)))
     }
 
     pub(super) async fn open_old_sse(&self) -> Result<Response, RpcError> {
@@ -116,7 +116,7 @@ impl Visit<'_> {
         let (prefix, path) = (&self.shared.options.public_path, self.head.uri.path());
         reader.opening =
             Some(format!("event: endpoint\ndata: {prefix}{path}?{OLD_SSE_QUERY}{}\n\n", entry.id).into());
-        Ok(standing::mark(body::events(reader)))
+        Ok(self.standing(body::events(reader)))
     }
 
     pub(super) fn post_old_sse(

@@ -17,7 +17,7 @@ use trunkline_proto::{Fault, Json, Message, Packet, RpcError, Unreadable, sse};
 
 use super::body::BoxError;
 use super::sessions::Entry;
-use super::{Body, Response, Shared, Visit, refusal, standing};
+use super::{Body, Response, Shared, Visit, refusal};
 use crate::wire::{self, EVENT_STREAM};
 
 /// How long a new request waits for a session that is being handed over, before it is served here after all.
@@ -153,7 +153,7 @@ impl Visit<'_> {
             |stop| response.map(|events| Body::wrap(Relayed { events: Some(events), unanswered, stop }));
         match self.head.method {
             http::Method::GET => {
-                standing::mark(relay(Box::pin(self.shared.draining.clone().cancelled_owned())))
+                self.standing(relay(Box::pin(self.shared.draining.clone().cancelled_owned())))
             }
             _ => relay(Box::pin(std::future::pending())),
         }

@@ -3,46 +3,56 @@
 //! hyper keeps 20 KiB of buffers for an HTTP/1.1 connection, more than all the rest that a stream costs. So it
 //! only begins such a response. Then it is dropped, and the events go straight to the socket.
 
+use std::future::pending;
+
 use bytes::Bytes;
 use futures_util::{FutureExt, StreamExt, stream};
-use http::HeaderValue;
-use http::header::CONNECTION;
+use http::header::{CONNECTION, CONTENT_LENGTH, TRANSFER_ENCODING};
+use http::{Method, Version};
 use http_body::Frame;
 use http_body_util::{BodyExt, StreamBody};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufWriter};
 use tokio::sync::oneshot::Sender;
 
 use super::body::BoxError;
-use super::{Body, Response};
+use super::{Body, Response, Visit};
 
 #[derive(Clone)]
 struct Standing;
 
-/// Marks a stream that has no end of its own.
-pub(super) fn mark(mut response: Response) -> Response {
-    response.extensions_mut().insert(Standing);
-    response
+impl Visit<'_> {
+    /// Marks a stream that may last long, unless its request leaves hyper something to do after it.
+    pub(super) fn standing(&self, mut response: Response) -> Response {
+        let headers = &self.head.headers;
+        let has_unread_body = self.head.method == Method::GET
+            && (headers.contains_key(CONTENT_LENGTH) || headers.contains_key(TRANSFER_ENCODING));
+        let stays_open = headers
+            .get_all(CONNECTION)
+            .iter()
+            .all(|value| value.as_bytes().eq_ignore_ascii_case(b"keep-alive"));
+        if self.head.version == Version::HTTP_11 && stays_open && !has_unread_body {
+            response.extensions_mut().insert(Standing);
+        }
+        response
+    }
 }
 
 pub(super) fn is_marked(response: &Response) -> bool {
     response.extensions().get::<Standing>().is_some()
 }
 
-/// Leaves hyper the head and the first event. `successor` gets the rest when those have been written.
-pub(super) fn begin(mut response: Response, successor: Sender<Body>) -> Response {
-    response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
-    response.map(|mut events| {
-        let first = stream::once(async move {
-            let event = next_event(&mut events).await?;
-            let handover = Some((events, successor));
-            Some(event.map(|event| Frame::data(Bytes::from_owner(FirstEvent { event, handover }))))
-        });
-        let never_more = first.flat_map(|first| match first {
-            Some(first) => stream::iter([first]).chain(stream::pending()).left_stream(),
-            None => stream::empty().right_stream(),
-        });
-        Body::wrap(StreamBody::new(never_more))
-    })
+/// Leaves hyper the first event. `successor` gets the rest when that has been written.
+pub(super) fn begin(mut events: Body, successor: Sender<Body>) -> Body {
+    let first = stream::once(async move {
+        let event = next_event(&mut events).await?;
+        let handover = Some((events, successor));
+        Some(event.map(|event| Frame::data(Bytes::from_owner(FirstEvent { event, handover }))))
+    });
+    Body::wrap(StreamBody::new(first.flat_map(|first| match first {
+        Some(first) => stream::iter([first]).chain(stream::pending()).left_stream(),
+        // There is no event to hand over with, so hyper ends the response.
+        None => stream::empty().right_stream(),
+    })))
 }
 
 /// hyper queues a body's bytes without copying them, so it drops them when all that it holds has gone out.
@@ -65,11 +75,19 @@ impl Drop for FirstEvent {
     }
 }
 
-/// Sends the rest of a chunked response, until it ends or the client hangs up.
-pub(super) async fn carry_on(socket: impl AsyncRead + AsyncWrite, events: Body) {
-    let (mut from_client, to_client) = tokio::io::split(socket);
-    let hang_up = async { while let Ok(1..) = from_client.read(&mut [0; 32]).await {} };
-    tokio::select! { _ = send(events, to_client) => {}, () = hang_up => {} }
+/// Sends the rest of a chunked response, until it ends or the client hangs up. Says whether the connection can
+/// take another request.
+pub(super) async fn carry_on(socket: impl AsyncRead + AsyncWrite, events: Body) -> bool {
+    let ((mut from_client, to_client), mut has_spoken_early) = (tokio::io::split(socket), false);
+    let hang_up = async {
+        if let Ok(1..) = from_client.read(&mut [0; 32]).await {
+            has_spoken_early = true;
+            pending().await
+        }
+    };
+    let has_ended =
+        tokio::select! { biased; sent = send(events, to_client) => sent.is_ok(), () = hang_up => false };
+    has_ended && !has_spoken_early
 }
 
 async fn send(mut events: Body, mut socket: impl AsyncWrite + Unpin) -> Result<(), BoxError> {
@@ -87,11 +105,11 @@ async fn send(mut events: Body, mut socket: impl AsyncWrite + Unpin) -> Result<(
             break;
         }
     }
-    write_chunk(&mut socket, &[]).await?;
-    Ok(socket.shutdown().await?)
+    socket.write_all(b"0\r\n\r\n").await?;
+    Ok(socket.flush().await?)
 }
 
-/// RFC 9112, section 7.1. An empty chunk ends the response.
+/// RFC 9112, section 7.1.
 async fn write_chunk(out: &mut (impl AsyncWrite + Unpin), data: &[u8]) -> std::io::Result<()> {
     for part in [format!("{:x}\r\n", data.len()).as_bytes(), data, b"\r\n"] {
         out.write_all(part).await?;
@@ -99,6 +117,7 @@ async fn write_chunk(out: &mut (impl AsyncWrite + Unpin), data: &[u8]) -> std::i
     Ok(())
 }
 
+/// Never an empty one, whose chunk would end the response.
 async fn next_event(events: &mut Body) -> Option<Result<Bytes, BoxError>> {
     loop {
         match events.frame().await?.map(|frame| frame.into_data().unwrap_or_default()) {

@@ -1,6 +1,7 @@
 //! The client, with a legacy HTTP server that loses its session, or seems to. No call may be sent twice, and
 //! no answer may go astray.
 
+use std::future::ready;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
@@ -11,14 +12,15 @@ use futures_util::{StreamExt, stream};
 use serde_json::Value;
 use tokio::sync::{Notify, mpsc};
 use trunkline::prelude::*;
-use trunkline::types::{ElicitResult, Elicitation};
-use trunkline::{ClientBuilder, Revision};
+use trunkline::types::{ElicitResult, Elicitation, Filter};
+use trunkline::{BoxFuture, ClientBuilder, Credentials, Revision, RpcError};
 use trunkline_proto::Fault;
 
 use crate::faulty_http_servers::{json_response, mock};
 use crate::lines::{initialized, reply, request, text_result};
+use crate::server::fixture;
 use crate::way::{answering, eventually, recorder, refused, said, soon};
-use crate::web::serve_axum;
+use crate::web::{Relay, Web, serve_axum};
 
 /// `respond` gets each call and answer, with its session's number. Only the first `sessions` can be opened.
 async fn connect(
@@ -141,4 +143,38 @@ async fn an_answer_is_sent_again_while_that_may_help_and_then_fails_its_call() {
     assert!(soon(refused(&client, "ask", json!({}))).await.contains("did not reach it: HTTP 403"));
     assert_eq!(*tries.lock().unwrap(), [0, 0]);
     assert_eq!(said(&client, "other", json!({})).await, "fine");
+}
+
+/// Tokens in a store that fails this many times more.
+#[derive(Default)]
+struct ShakyStore(AtomicUsize);
+
+impl Credentials for ShakyStore {
+    fn bearer(&self) -> BoxFuture<'_, Result<Option<Arc<str>>, RpcError>> {
+        let fails = self.0.fetch_update(SeqCst, SeqCst, |left| left.checked_sub(1)).is_ok();
+        Box::pin(ready(if fails { Err(RpcError::internal("away").with_status(503)) } else { Ok(None) }))
+    }
+
+    fn refused<'a>(
+        &'a self,
+        _: Option<&'a str>,
+        _: u16,
+        _: Option<&'a str>,
+    ) -> BoxFuture<'a, Result<bool, RpcError>> {
+        Box::pin(ready(Ok(false)))
+    }
+}
+
+#[tokio::test]
+async fn notices_go_on_after_the_store_of_tokens_was_away() {
+    let (server, store) = (fixture(), Arc::<ShakyStore>::default());
+    let relay = Relay::to(&Web::of(server.clone()).await).await;
+    let client = Client::builder().revision(Revision::V2025_06_18).credentials(store.clone());
+    let client = client.connect(&relay.url).await.unwrap();
+    let mut notices = client.listen(Filter::lists()).await.unwrap();
+    store.0.store(1, SeqCst);
+    relay.cut.notify_waiters();
+    eventually(async || store.0.load(SeqCst) == 0).await;
+    server.resources_changed();
+    assert_eq!(soon(notices.next()).await.unwrap().method.as_str(), "notifications/resources/list_changed");
 }

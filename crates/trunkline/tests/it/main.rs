@@ -19,6 +19,8 @@ mod lines;
 mod lost_sessions;
 mod manual;
 mod questions;
+mod roaming;
+mod standing_streams;
 mod stdio;
 mod tls;
 mod web;

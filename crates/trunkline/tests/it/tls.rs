@@ -1,5 +1,9 @@
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use tokio_rustls::TlsConnector;
+use tokio_rustls::rustls::pki_types::CertificateDer;
+use tokio_rustls::rustls::pki_types::pem::PemObject;
 use trunkline::Revision;
 use trunkline::http::client::Remote;
 use trunkline::http::server::{Site, Tls, text};
@@ -20,6 +24,15 @@ fn renew(folder: &Path, copy: &str) -> PathBuf {
         std::fs::write(folder.join(name), pem).unwrap();
     }
     folder.join(copy)
+}
+
+/// The client's end offers no HTTP/2.
+pub fn both_ends() -> (Tls, TlsConnector) {
+    let folder = tempfile::tempdir().unwrap();
+    let certificate = renew(folder.path(), "trusted.pem");
+    let trusted = vec![CertificateDer::from_pem_file(&certificate).unwrap()];
+    let tls = Tls::from_files(&certificate, &folder.path().join("key.pem")).unwrap();
+    (tls, Arc::new(trunkline_tls::config(trusted).unwrap()).into())
 }
 
 #[tokio::test]
