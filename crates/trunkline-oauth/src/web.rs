@@ -56,9 +56,9 @@ impl Web {
         Err(failure(format!("{} is refused: signing in needs https, except on loopback", shown(url))))
     }
 
-    /// The JSON document at `url`, or `None` if the host says that there is none.
-    pub async fn document<T: DeserializeOwned>(&self, url: &Url) -> Result<Option<T>> {
-        let mut url = url.clone();
+    /// The JSON document at `place`, or `None` if the host says that there is none.
+    pub async fn document<T: DeserializeOwned>(&self, place: &Url) -> Result<Option<T>> {
+        let mut url = place.clone();
         for _ in 0..=MAX_REDIRECTS {
             let response = self.send(Method::GET, &url, |request| request).await?;
             match (response.status.as_u16(), response.location.and_then(|next| url.join(&next).ok())) {
@@ -75,7 +75,9 @@ impl Web {
                 _ => return Ok(None),
             }
         }
-        Err(failure(format!("{} is behind more than {MAX_REDIRECTS} redirects", shown(&url))))
+        // Some sites send unknown paths round in a loop, and the next well-known URL may be the right one.
+        tracing::warn!("{} is passed over: it is behind more than {MAX_REDIRECTS} redirects", shown(place));
+        Ok(None)
     }
 
     /// One request. No redirect is followed.

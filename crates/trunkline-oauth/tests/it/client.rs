@@ -97,6 +97,15 @@ async fn many_callers_of_many_clients_refresh_once() {
 }
 
 #[tokio::test]
+async fn discovery_goes_on_after_a_path_that_redirects_in_a_loop() {
+    let (scene, looping) = (Scene::new().await, "/.well-known/oauth-authorization-server");
+    scene.provider.state().looping = looping;
+    scene.attended().sign_in(None).await.unwrap();
+    assert_eq!(token(&scene.client()).await, "access-1");
+    assert_eq!(scene.provider.requests(looping).len(), 4);
+}
+
+#[tokio::test]
 async fn the_refresh_token_outlives_an_outage_and_a_reply_without_one() {
     let scene = Scene::expired().await;
     scene.provider.state().is_down = true;

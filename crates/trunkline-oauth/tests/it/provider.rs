@@ -25,6 +25,8 @@ pub struct State {
     pub token_replies: Vec<(u16, Value)>,
     pub introspection: Value,
     pub is_down: bool,
+    /// A path that redirects to itself.
+    pub looping: &'static str,
     /// The seed of the published key.
     pub key: u8,
     /// How many tokens were issued. Only the latest refresh token works.
@@ -44,7 +46,7 @@ impl Provider {
             } else {
                 (403, json!({}))
             };
-            (StatusCode::from_u16(status).unwrap(), reply.to_string())
+            (StatusCode::from_u16(status).unwrap(), [("location", uri.to_string())], reply.to_string())
         };
         tokio::spawn(axum::serve(listener, axum::Router::new().fallback(answer)).into_future());
         provider
@@ -77,10 +79,11 @@ impl Provider {
         state.requests.push((path.into(), form.clone()));
         let reply = match path {
             _ if state.is_down => return (503, json!({ "error": "invalid_grant" })),
+            _ if path == state.looping => return (302, json!({})),
             "/.well-known/oauth-protected-resource/mcp" => {
                 json!({ "resource": self.resource(), "authorization_servers": [self.issuer()] })
             }
-            "/.well-known/oauth-authorization-server" => {
+            "/.well-known/oauth-authorization-server" | "/.well-known/openid-configuration" => {
                 let mut metadata =
                     json!({ "issuer": self.issuer(), "code_challenge_methods_supported": ["S256"] });
                 for name in ["authorization", "token", "registration", "revocation", "introspection"] {
