@@ -84,7 +84,13 @@ pub(crate) fn secrets_of(launch: &Launch) -> Vec<String> {
     found
 }
 
-/// `text` with each of the secrets replaced by stars.
-pub(crate) fn mask(text: &str, secrets: &[String]) -> String {
-    secrets.iter().fold(text.into(), |text: String, secret| text.replace(secret, "***"))
+/// A message with stars for each of the secrets, which it may quote as they are or with escapes.
+pub(crate) fn mask(message: &str, secrets: &[String]) -> String {
+    let spell = |secret: &String| {
+        let quoted = format!("{secret:?}");
+        [secret.clone(), quoted[1..quoted.len() - 1].into()]
+    };
+    let mut spellings: Vec<_> = secrets.iter().flat_map(spell).collect();
+    spellings.sort_by_key(|spelling| std::cmp::Reverse(spelling.len()));
+    spellings.iter().fold(message.into(), |text: String, spelling| text.replace(spelling, "***"))
 }

@@ -51,7 +51,8 @@ pub(super) fn read(files: &Files, entries: &[Found], notes: &mut Notes) -> Resul
     });
     match in_servers.chain(in_profiles).find(|(name, _)| !names().any(|known| known == *name)) {
         Some((name, keys)) => {
-            let message = format!("no server is named `{}`.{}", name.escape_debug(), suggest(name, names()));
+            let shown = mask(name, &notes.secrets);
+            let message = format!("no server is named `{}`.{}", shown.escape_debug(), suggest(name, names()));
             Err(section.error_at(&keys, message))
         }
         None => Ok((settings, faults)),

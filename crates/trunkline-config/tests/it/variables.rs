@@ -93,6 +93,26 @@ fn secrets_fill_secrets_and_inputs() {
 }
 
 #[test]
+fn a_secret_in_the_wrong_setting_is_in_no_error() {
+    let home = Home::new();
+    let secrets = Secrets::of(&home.environment).unwrap();
+    secrets.set("short", "open").unwrap();
+    for value in ["open sesame", "open \"sesame\"", "open\\sesame", "open\nsesame"] {
+        secrets.set("long", value).unwrap();
+        for setting in [
+            r#""search": "${secret:long}""#,
+            r#""profiles": {"p": ["${secret:long}"]}"#,
+            r#""servers": {"s": {"instance": "${secret:long}"}}"#,
+        ] {
+            let section = format!(r#"{{"pinned": ["${{secret:short}}"], {setting}}}"#);
+            let text = format!(r#"{{"mcpServers": {{"s": {{"command": "x"}}}}, "trunkline": {section}}}"#);
+            let error = home.config(&text).unwrap_err().to_string();
+            assert!(error.contains("***") && !error.contains("sesame"), "{error}");
+        }
+    }
+}
+
+#[test]
 fn secrets_set_at_once_are_all_kept() {
     let home = Home::new();
     let secrets = &Secrets::of(&home.environment).unwrap();
