@@ -128,6 +128,7 @@ impl Wire {
             last_heard: now,
             open_questions: 0,
             rounds: 0.0,
+            doubt: None,
         };
         let (mut calls, limit) = (self.inbox.calls.lock(), self.inbox.limits().max_calls);
         if let Some(cause) = &calls.ended {

@@ -49,6 +49,8 @@ pub(super) struct Waiter {
     pub open_questions: usize,
     /// Rounds of questions. One that any of several calls may have caused counts as its share.
     pub rounds: f64,
+    /// Made for its first question, and shared with each.
+    pub doubt: Option<questions::Doubt>,
 }
 
 impl Inbox {
@@ -144,6 +146,8 @@ impl Inbox {
     pub(super) fn settle(&self, id: u64, reply: Reply) {
         let waiter = self.calls.lock().waiting.remove(&id);
         if let Some(waiter) = waiter {
+            // A server does not reply to a call whose question it still waits on.
+            waiter.doubt.iter().for_each(questions::Doubt::raise);
             let _ = waiter.reply.send(reply);
         }
     }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -27,6 +28,23 @@ pub(super) struct Open {
     pub roots_missed: bool,
     /// The roots as a caller gave them ahead of its call.
     pub roots_at_hand: Option<Object>,
+}
+
+/// Whether the questions that a call was given may be another's.
+#[derive(Clone, Default)]
+pub(super) struct Doubt(Arc<AtomicBool>);
+
+impl Doubt {
+    pub fn raise(&self) {
+        self.0.store(true, Relaxed);
+    }
+}
+
+/// The call that a question is given to.
+struct Caller {
+    id: u64,
+    answerer: Arc<dyn Answerer>,
+    doubt: Doubt,
 }
 
 impl Open {
@@ -55,12 +73,14 @@ impl Inbox {
         let inbox = self.clone();
         tokio::spawn(async move {
             let answer = loop {
-                let call = caller.as_ref().ok().map(|(call, _)| *call);
+                let call = caller.as_ref().ok().map(|caller| (caller.id, caller.doubt.clone()));
                 let answer = withdrawn.run_until_cancelled(inbox.answer(question.clone(), caller)).await;
-                let call_has_ended = call.is_some_and(|call| !inbox.question_closed(call));
-                // A wrong guess at whose question it was must not fail the call that it does belong to.
+                let may_be_anothers =
+                    call.is_some_and(|(call, doubt)| !inbox.question_closed(call) && doubt.0.load(Relaxed));
+                // A wrong guess at whose question it was must not fail the call that it does belong to. But nobody
+                // should be asked about a call that was given up.
                 match answer {
-                    Some(Err(error)) if call_has_ended && error.fault == Some(Fault::Lost) => {
+                    Some(Err(error)) if may_be_anothers && error.fault == Some(Fault::Lost) => {
                         caller = inbox.choose_caller(&question, related)
                     }
                     answer => break answer,
@@ -101,12 +121,12 @@ impl Inbox {
         true
     }
 
-    async fn answer(&self, question: Request, caller: Result<(u64, Arc<dyn Answerer>), RpcError>) -> Reply {
+    async fn answer(&self, question: Request, caller: Result<Caller, RpcError>) -> Reply {
         let (method, task) = (question.method.clone(), question.meta.get(keys::RELATED_TASK).cloned());
         let question = translate::question_up(question);
         let mut answer = match (&method, caller) {
             (Method::Ping, _) => return Ok(Object::new()),
-            (_, Ok((_, answerer))) => answerer.answer(question).await?,
+            (_, Ok(caller)) => caller.answerer.answer(question).await?,
             (Method::ListRoots, Err(refusal)) if self.offers_roots() => {
                 self.roots_outside_a_call(question, refusal).await?
             }
@@ -139,11 +159,7 @@ impl Inbox {
     }
 
     /// On stdio a question does not name the call that caused it, so the likeliest one gets it.
-    fn choose_caller(
-        &self,
-        question: &Request,
-        related: Option<u64>,
-    ) -> Result<(u64, Arc<dyn Answerer>), RpcError> {
+    fn choose_caller(&self, question: &Request, related: Option<u64>) -> Result<Caller, RpcError> {
         let refuse =
             |why: &str| RpcError::new(code::METHOD_NOT_FOUND, format_args!("{}: {why}", question.method));
         if self.options.shared || (question.method == Method::ListRoots && !self.offers_roots()) {
@@ -163,26 +179,29 @@ impl Inbox {
                     .is_some_and(|(_, capabilities)| capabilities.check(question).is_ok())
         };
         let mut calls = self.calls.lock();
-        let candidates = calls.waiting.iter().filter(|(id, waiter)| able(**id, waiter)).count();
-        let likeliest =
-            calls.waiting.iter_mut().filter(|(id, waiter)| able(**id, waiter)).min_by_key(|(id, waiter)| {
-                let recent = waiter.last_heard.elapsed() < JUST_NOW;
-                (waiter.open_questions, !recent, if recent { **id } else { u64::MAX - **id })
-            });
+        let mut candidates: Vec<_> =
+            calls.waiting.iter_mut().filter(|(id, waiter)| able(**id, waiter)).collect();
+        let (share, fewest_open) =
+            (1.0 / candidates.len() as f64, candidates.iter().map(|(_, waiter)| waiter.open_questions).min());
+        candidates.retain(|(_, waiter)| Some(waiter.open_questions) == fewest_open);
+        if candidates.len() > 1 {
+            candidates.iter_mut().for_each(|(_, waiter)| waiter.doubt.get_or_insert_default().raise());
+        }
+        let likeliest = candidates.into_iter().min_by_key(|(id, waiter)| {
+            let recent = waiter.last_heard.elapsed() < JUST_NOW;
+            (!recent, if recent { **id } else { u64::MAX - **id })
+        });
         let (&id, waiter) =
             likeliest.ok_or_else(|| refuse("no waiting client has declared the capability for it"))?;
         let limits = &self.options.limits;
         // Questions that are open together count as one round.
-        waiter.rounds += f64::from(waiter.open_questions == 0) / candidates as f64;
+        waiter.rounds += f64::from(waiter.open_questions == 0) * share;
         if waiter.rounds > limits.max_rounds as f64 {
             let _ = calls.waiting.remove(&id).map(|waiter| waiter.reply.send(Err(limits.too_many_rounds())));
             return Err(limits.too_many_rounds());
         }
         waiter.open_questions += 1;
-        waiter
-            .answerer
-            .as_ref()
-            .map(|(answerer, _)| (id, answerer.clone()))
-            .ok_or_else(|| refuse("nobody can answer"))
+        let (answerer, _) = waiter.answerer.clone().ok_or_else(|| refuse("nobody can answer"))?;
+        Ok(Caller { id, answerer, doubt: waiter.doubt.get_or_insert_default().clone() })
     }
 }

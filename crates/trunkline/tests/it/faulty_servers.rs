@@ -1,6 +1,7 @@
 //! The client, with servers on a byte stream that misbehave as real ones do. The clock is simulated.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use serde_json::Value;
@@ -8,6 +9,8 @@ use trunkline::prelude::*;
 use trunkline::types::Filter;
 use trunkline::{ClientBuilder, Context, Limits, Method, Object, Request, Revision, RpcError, Service, code};
 use trunkline_core::connect::{Connection, Options, over_stream};
+use trunkline_core::{Answerer, BoxFuture, CancellationToken};
+use trunkline_proto::{Fault, Reply};
 
 use crate::lines::*;
 use crate::server::fixture;
@@ -243,6 +246,52 @@ async fn a_question_outlives_the_call_that_it_was_wrongly_given_to() {
         server.write(format!("{}\n{}\n", request(1, "sampling/createMessage", json!({})), reply(&quick, json!({})))).await;
     });
     assert_eq!((quick.unwrap(), asking.unwrap().get_object("inputRequests").len()), (Object::complete(), 1));
+}
+
+/// Never answers, and says that its caller has gone a little after `0` fires.
+struct Leaving(CancellationToken, Arc<AtomicUsize>);
+
+impl Answerer for Leaving {
+    fn answer(&self, _: Request) -> BoxFuture<'_, Reply> {
+        self.1.fetch_add(1, SeqCst);
+        Box::pin(async {
+            self.0.cancelled().await;
+            tokio::time::sleep(Duration::from_millis(1)).await;
+            Err(RpcError::fault(Fault::Lost, "gone"))
+        })
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_question_of_a_cancelled_call_goes_to_another_only_if_they_may_have_been_swapped() {
+    for (are_sent_together, questions_in_all) in [(false, 2), (true, 3)] {
+        let ((connection, mut server), asked) = (legacy_connection().await, Arc::new(AtomicUsize::new(0)));
+        let pause = || tokio::time::sleep(Duration::from_millis(10));
+        let call = async |server: &mut Peer| {
+            let (mut cx, connection) = (Context::default(), connection.clone());
+            cx.capabilities = Object::of(&json!({ "sampling": {} })).into();
+            cx.answerer = Some(Arc::new(Leaving(cx.cancel.clone(), asked.clone())));
+            let (cancel, call) =
+                (cx.cancel.clone(), Request::new(Method::CallTool, Object::new().with("name", "t")));
+            tokio::spawn(async move { connection.call(call, cx).await });
+            server.expect("tools/call").await;
+            cancel
+        };
+        let mut questions = [1, 2].map(|id| request(id, "sampling/createMessage", json!({}))).into_iter();
+        call(&mut server).await;
+        if !are_sent_together {
+            server.send(questions.next().unwrap()).await;
+            pause().await;
+        }
+        let second = call(&mut server).await;
+        for question in questions {
+            server.send(question).await;
+        }
+        pause().await;
+        second.cancel();
+        pause().await;
+        assert_eq!(asked.load(SeqCst), questions_in_all);
+    }
 }
 
 #[tokio::test(start_paused = true)]
