@@ -139,10 +139,7 @@ async fn two_writers_lose_nothing_and_pages_fit_together(place: Place) {
 async fn verify_finds_an_edit_or_a_gap() {
     let place = Place::sqlite();
     for (tampering, fault) in [
-        (
-            "UPDATE audit SET records = replace(records, 'ada', 'bob') WHERE id = 3",
-            "batch 3 has been changed",
-        ),
+        ("UPDATE audit SET records = records || records WHERE id = 3", "batch 3 has been changed"),
         ("UPDATE audit SET time = 0 WHERE id = 1", "batch 1 has been changed"),
         ("DELETE FROM audit WHERE id = 3", "batches 3 to 3 are missing"),
         ("DELETE FROM audit WHERE id < 3", "batches 1 to 2 are missing"),

@@ -37,7 +37,7 @@ async fn verify_finds_what_is_done_to_any_writers_chain() {
     let missing = |id, writer| format!("batch {id} is missing, and perhaps earlier ones of writer {writer}");
     for (tampering, fault) in [
         (
-            "UPDATE audit SET records = replace(records, 'ada', 'bob') WHERE id = 3",
+            "UPDATE audit SET records = replace(records, 'a__x', 'a__y') WHERE id = 3",
             "batch 3 has been changed".into(),
         ),
         ("UPDATE audit SET time = 0 WHERE id = 6", "batch 6 has been changed".into()),
