@@ -94,9 +94,9 @@ impl Roll {
     /// Waits for the next beat if this node may have been struck off, as after a pause. Until then it cannot
     /// tell whether its sessions and servers are still its own.
     pub async fn catch_up(&self) {
-        let (mut beats, is_recent) = (self.last_beat.subscribe(), |sent: &Instant| sent.elapsed() < SILENCE);
-        if !is_recent(&beats.borrow()) && !self.is_refused.load(Relaxed) {
-            let _ = timeout(CATCH_UP_TIME, beats.wait_for(is_recent)).await;
+        let is_recent = |sent: &Instant| sent.elapsed() < SILENCE;
+        if !is_recent(&self.last_beat.borrow()) && !self.is_refused.load(Relaxed) {
+            let _ = timeout(CATCH_UP_TIME, self.last_beat.subscribe().wait_for(is_recent)).await;
         }
     }
 

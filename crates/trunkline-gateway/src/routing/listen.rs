@@ -120,7 +120,8 @@ impl Gateway {
                 )
             }
             Subject::Task(id) => {
-                self.find_task(&plan, id, caller).await.map(|(route, lease)| (Arc::new(route), lease))?
+                let (route, lease) = self.find_task(&plan, id, caller).await?.confirmed(caller).await?;
+                (Arc::new(route), lease)
             }
         };
         let original = route.original.as_str().unwrap_or_default().into_owned();

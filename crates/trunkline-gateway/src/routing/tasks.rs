@@ -27,6 +27,36 @@ fn binding(cx: &Context) -> Binding {
     Binding::new(&["task", &cx.user.name])
 }
 
+fn unknown() -> RpcError {
+    RpcError::invalid_params("no such task: it has expired, or never was")
+}
+
+/// The server that runs a task. The route's `original` is its own id for it.
+pub(super) struct Found {
+    route: Route,
+    lease: Lease,
+    created: Option<String>,
+}
+
+impl Found {
+    /// Asks the server whether its id still means this task, if it may not.
+    pub async fn confirmed(self, cx: &Context) -> Result<(Route, Lease), RpcError> {
+        if self.created.is_some() {
+            let poll =
+                Request::about_task(Method::GetTask, &self.route.original.as_str().unwrap_or_default());
+            self.if_same(self.lease.call(poll, cx.aside().with_tasks()).await?)?;
+        }
+        Ok((self.route, self.lease))
+    }
+
+    fn if_same(&self, task: Object) -> Reply {
+        match &self.created {
+            Some(created) if task.get_str("createdAt").as_deref() != Some(created) => Err(unknown()),
+            _ => Ok(task),
+        }
+    }
+}
+
 impl Gateway {
     pub(super) fn offer_task(&self, task: Object, replica: &str, cx: &Context) -> Object {
         let own_id = task.get_str("taskId").unwrap_or_default().into_owned();
@@ -35,14 +65,7 @@ impl Gateway {
         task.with("taskId", self.inner.around.sealer().seal(&binding(cx), ID_LIFETIME, &sealed))
     }
 
-    /// The server that runs a task, as a route whose `original` is its own id for it.
-    pub(super) async fn find_task(
-        &self,
-        plan: &Plan,
-        id: &str,
-        cx: &Context,
-    ) -> Result<(Route, Lease), RpcError> {
-        let unknown = || RpcError::invalid_params("no such task: it has expired, or never was");
+    pub(super) async fn find_task(&self, plan: &Plan, id: &str, cx: &Context) -> Result<Found, RpcError> {
         let Sealed(replica, own_id, created) =
             self.inner.around.sealer().open(&binding(cx), id).map_err(|_| unknown())?;
         let slot = plan
@@ -50,14 +73,7 @@ impl Gateway {
             .find(|slot| slot.replicas.iter().any(|known| known.name() == replica));
         let slot = slot.ok_or_else(unknown)?;
         let lease = forward::lease(slot, Some(&replica), cx).await?;
-        if created.is_some() {
-            let now =
-                lease.call(Request::about_task(Method::GetTask, &own_id), cx.aside().with_tasks()).await?;
-            if now.get_str("createdAt").as_deref() != created.as_deref() {
-                return Err(unknown());
-            }
-        }
-        Ok((Route::unlisted(slot, TargetKind::Tool, id, &own_id), lease))
+        Ok(Found { route: Route::unlisted(slot, TargetKind::Tool, id, &own_id), lease, created })
     }
 
     pub(super) async fn manage_task(&self, mut request: Request, cx: Context) -> Reply {
@@ -65,12 +81,17 @@ impl Gateway {
             return Err(RpcError::missing_capability(&["extensions", keys::TASKS]));
         }
         let plan = self.plan();
-        let (route, lease) = self.find_task(&plan, &request.require_str("taskId")?, &cx).await?;
+        let found = self.find_task(&plan, &request.require_str("taskId")?, &cx).await?;
         if request.method != Method::CancelTask {
-            self.inner.around.guards.check_blocks(&cx.user, &route.target).await?;
+            self.inner.around.guards.check_blocks(&cx.user, &found.route.target).await?;
         }
-        request.params.set("taskId", route.original.clone());
-        let task = lease.call(request, cx.clone()).await?;
+        request.params.set("taskId", found.route.original.clone());
+        let (task, route) = if request.method == Method::GetTask {
+            (found.if_same(found.lease.call(request, cx.clone()).await?)?, found.route)
+        } else {
+            let (route, lease) = found.confirmed(&cx).await?;
+            (lease.call(request, cx.clone()).await?, route)
+        };
         Ok(self.present_outcome(&plan, &route, with_offered_id(&route, task), &cx).await)
     }
 

@@ -52,7 +52,7 @@ impl Instance {
                     let Some(ending) = ending else { break };
                     ending
                 }
-                Err(error) => Ending::NeverStarted(error),
+                Err(ending) => ending,
             };
             backoff = if since.elapsed() > STABLE_TIME { FIRST_BACKOFF } else { backoff };
             let pause = match ending {
@@ -101,7 +101,7 @@ impl Instance {
     }
 
     /// A start that a restart overtakes is given up, since it may have read an account that has changed.
-    async fn start_afresh(self: &Arc<Self>) -> Result<Started, RpcError> {
+    async fn start_afresh(self: &Arc<Self>) -> Result<Started, Ending> {
         loop {
             tokio::select! {
                 biased;
@@ -111,8 +111,8 @@ impl Instance {
         }
     }
 
-    async fn start(self: &Arc<Self>) -> Result<Started, RpcError> {
-        let (running, credentials) = self.connect().await?;
+    async fn start(self: &Arc<Self>) -> Result<Started, Ending> {
+        let (running, credentials) = self.connect().await.map_err(Ending::NeverStarted)?;
         let running = Arc::new(running);
         // Listening comes first, and a change that it hears waits for these locks, so none is missed.
         let mut fresh_until = join_all(self.lists.iter().map(|(_, until)| until.lock())).await;
@@ -131,7 +131,10 @@ impl Instance {
         for (kind, (items, outcome)) in Kind::ALL.into_iter().zip(fetched) {
             match outcome {
                 Err(error) if needs_sign_in(&error) || (kind == Kind::Tools && error.fault.is_some()) => {
-                    return Err(error);
+                    // A borrowed copy was running, so its home has just lost or restarted it.
+                    let has_ended =
+                        running.is_borrowed() && matches!(error.fault, Some(Fault::Lost | Fault::NotSent));
+                    return Err(if has_ended { Ending::Crashed(error) } else { Ending::NeverStarted(error) });
                 }
                 outcome => *fresh_until[kind as usize] = Instant::now() + outcome.unwrap_or_default(),
             }

@@ -159,6 +159,19 @@ async fn a_restart_on_one_node_reaches_the_child_on_another() {
 }
 
 #[tokio::test]
+async fn a_call_waits_for_a_child_that_ends_as_its_node_begins_to_borrow_it() {
+    let Some(site) = site(json!({ "m": mock(json!({})) }), json!({})) else { return };
+    let ([a, b], ada) = (nodes(&site), key(&site, "ada"));
+    // Each node has then made its own first list.
+    for node in [&a, &b] {
+        text(&client(node, FLEET_TOKEN).await, "m__pid", json!({})).await;
+    }
+    let first = text(&client(&a, &ada).await, "m__pid", json!({})).await;
+    std::fs::write(site.folder.path().join("crash-once"), "").unwrap();
+    assert_ne!(text(&client(&b, &ada).await, "m__pid", json!({})).await, first);
+}
+
+#[tokio::test]
 async fn a_block_set_on_one_node_stops_completions_and_tasks_on_another() {
     let Some(site) = site(json!({ "f": { "command": example("fixture") } }), json!({})) else { return };
     let [_a, b] = nodes(&site);

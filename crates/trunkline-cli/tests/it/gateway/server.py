@@ -71,6 +71,9 @@ def answer(method: str, params: dict[str, Any]) -> dict[str, Any] | None:
                 "instructions": f"Ask {NAME}.",
             }
         case "tools/list":
+            if Path("crash-once").exists():
+                Path("crash-once").unlink()
+                os._exit(7)
             more = {"nextCursor": str(start + 4)} if start + 4 < len(TOOLS) else {}
             return {"tools": TOOLS[start : start + 4], **more}
         case "tools/call":

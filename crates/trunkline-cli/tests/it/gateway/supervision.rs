@@ -76,7 +76,11 @@ async fn a_task_id_does_not_open_the_task_that_a_restarted_server_gave_the_same_
     assert_eq!(place.run(&["restart", "a"]).0, 0);
     let after = client.start_task("a__pay", ()).await.unwrap().task_id;
     assert!(client.task(&before).await.unwrap_err().message.contains("no such task"));
-    client.task(&after).await.unwrap();
+    assert!(client.cancel_task(&before).await.unwrap_err().message.contains("no such task"));
+    // The server dies at its fifth poll, so each of these has cost only one.
+    for _ in 0..2 {
+        client.task(&after).await.unwrap();
+    }
 }
 
 #[tokio::test]
