@@ -10,7 +10,7 @@ use hyper::body::Incoming;
 use hyper::server::conn::http2::Builder;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 use trunkline_http::server::{Response, Site};
@@ -51,6 +51,15 @@ impl Door {
             stream.set_nodelay(true)?;
             let acceptor = tls::acceptor(self.fleet.store.sealer()).map_err(std::io::Error::other)?;
             let mut stream = acceptor.accept(stream).await?;
+            let mut visitor = vec![0; tenure.node.len()];
+            stream.read_exact(&mut visitor).await?;
+            if !self.fleet.roll.has(&String::from_utf8_lossy(&visitor)).await {
+                let address = stream.get_ref().0.peer_addr()?.ip();
+                tracing::warn!(
+                    "a node at {address} was turned away: it was struck off, or has another database"
+                );
+                return Err(std::io::ErrorKind::PermissionDenied.into());
+            }
             // The visitor may be looking for an earlier node with this address.
             stream.write_all(tenure.node.as_bytes()).await?;
             stream.flush().await.map(|()| stream)

@@ -119,7 +119,7 @@ impl Fleet {
     /// The copy on the node that asked a question, which may be its home no longer. `None` if that node has gone.
     pub async fn former_home(&self, node: &str, copy: &ServerCopy) -> Option<Loan> {
         let node = self.roll.look_up(node).await.ok()??;
-        let response = self.peers.send(&node, request_for(copy, true)).await.ok()?;
+        let response = self.peers.send(&self.roll, &node, request_for(copy, true)).await.ok()?;
         loan(node, response).await.ok()
     }
 

@@ -27,7 +27,7 @@ use trunkline_store::Store;
 pub use crate::failure::{pack_failure, unpack_failure};
 pub use crate::homes::{Home, Lender, Lent, Loan, News, Newsfeed, ServerCopy};
 pub use crate::questions::OpenQuestions;
-pub use crate::roll::Tenure;
+pub use crate::roll::{Tenure, nodes_without_first_secret};
 
 type Result<T, E = RpcError> = std::result::Result<T, E>;
 

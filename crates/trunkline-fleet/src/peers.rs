@@ -14,14 +14,14 @@ use hyper::body::Incoming;
 use hyper::client::conn::http2::{Builder, SendRequest};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use parking_lot::Mutex;
-use tokio::io::AsyncReadExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep, timeout};
 use trunkline_core::{BoxFuture, Sealer};
 use trunkline_http::server::holder_is_gone;
 use trunkline_proto::{Fault, RpcError};
 
-use crate::roll::Node;
+use crate::roll::{Node, Roll};
 use crate::{Fleet, Result, tls};
 
 const CONNECT_TIME: Duration = Duration::from_secs(2);
@@ -87,7 +87,7 @@ impl Fleet {
         search: &mut Search,
     ) -> Result<Option<Response<Incoming>>> {
         let (address, may_act) = (&node.address, request.method() == Method::POST);
-        let why = match self.peers.send(node, request).await {
+        let why = match self.peers.send(&self.roll, node, request).await {
             Ok(response) if response.status() != StatusCode::MISDIRECTED_REQUEST => {
                 return Ok(Some(response));
             }
@@ -107,8 +107,18 @@ impl Peers {
         Self { sealer, by_id: Arc::default() }
     }
 
-    pub async fn send(&self, node: &Node, request: Request<Full<Bytes>>) -> Result<Response<Incoming>> {
-        let opening = self.by_id.lock().entry(node.id.clone()).or_insert_with(|| self.open(node)).clone();
+    pub async fn send(
+        &self,
+        roll: &Roll,
+        node: &Node,
+        request: Request<Full<Bytes>>,
+    ) -> Result<Response<Incoming>> {
+        let opening = self
+            .by_id
+            .lock()
+            .entry(node.id.clone())
+            .or_insert_with(|| self.open(roll.own_id(), node))
+            .clone();
         let mut sender = opening.await.map_err(|why| RpcError::fault(Fault::NotSent, why))?;
         sender.try_send_request(request).await.map_err(|mut failure| {
             // RFC 9113, section 8.7: a stream beyond a GOAWAY, or a refused one, has not been processed.
@@ -122,12 +132,12 @@ impl Peers {
         })
     }
 
-    fn open(&self, node: &Node) -> Opening {
+    fn open(&self, own_id: Arc<str>, node: &Node) -> Opening {
         let (sealer, by_id, node) = (self.sealer.clone(), self.by_id.clone(), node.clone());
         let (opened, opening) = tokio::sync::oneshot::channel();
         tokio::spawn(async move {
             let late = |_| format!("no answer within {CONNECT_TIME:?}").into();
-            match timeout(CONNECT_TIME, connect(sealer, &node)).await.map_err(late).flatten() {
+            match timeout(CONNECT_TIME, connect(sealer, &own_id, &node)).await.map_err(late).flatten() {
                 Ok((sender, connection)) => {
                     let _ = opened.send(Ok(sender));
                     let _ = connection.await;
@@ -142,11 +152,14 @@ impl Peers {
 
 async fn connect(
     sealer: Sealer,
+    own_id: &str,
     node: &Node,
 ) -> Result<(Sender, impl Future + use<>), Box<dyn Error + Send + Sync>> {
     let stream = TcpStream::connect(&*node.address).await?;
     stream.set_nodelay(true)?;
     let mut stream = tls::connector(&sealer)?.connect("node".try_into()?, stream).await?;
+    stream.write_all(own_id.as_bytes()).await?;
+    stream.flush().await?;
     let mut id = vec![0; node.id.len()];
     stream.read_exact(&mut id).await?;
     if id != node.id.as_bytes() {

@@ -17,14 +17,17 @@ use crate::Result;
 
 const TABLES: Component = Component {
     name: "fleet",
-    migrations: &["
+    migrations: &[
+        "
         CREATE TABLE nodes (id TEXT PRIMARY KEY, address TEXT NOT NULL, seen TIMESTAMPTZ NOT NULL);
         CREATE TABLE homes (key TEXT PRIMARY KEY, node TEXT NOT NULL REFERENCES nodes ON DELETE CASCADE,
             followed TEXT);
         CREATE INDEX homes_by_node ON homes (node);
         CREATE TABLE sessions (key TEXT PRIMARY KEY, node TEXT REFERENCES nodes ON DELETE SET NULL,
             state TEXT, moves BIGINT NOT NULL DEFAULT 0, orphaned TIMESTAMPTZ);
-        CREATE INDEX sessions_by_node ON sessions (node);"],
+        CREATE INDEX sessions_by_node ON sessions (node);",
+        "ALTER TABLE nodes ADD COLUMN secrets TEXT",
+    ],
 };
 
 const BEAT: Duration = Duration::from_secs(1);
@@ -70,13 +73,16 @@ pub(crate) struct Roll {
     last_beat: watch::Sender<Instant>,
     /// Whether the database turned the last beat away at once, so that waiting for the next is of no use.
     is_refused: AtomicBool,
+    /// The ids in the table at the last beat, with spaces between.
+    members: Mutex<String>,
 }
 
 impl Roll {
     pub async fn enter(store: &Store, address: String, session_idle: Duration) -> Result<Self> {
         store.migrate(TABLES).await?;
         let (last_beat, tenure) = (watch::Sender::new(Instant::now()), enrol(store, &address).await?.into());
-        Ok(Self { store: store.clone(), address, session_idle, tenure, last_beat, is_refused: false.into() })
+        let (is_refused, members) = Default::default();
+        Ok(Self { store: store.clone(), address, session_idle, tenure, last_beat, is_refused, members })
     }
 
     pub fn tenure(&self) -> Tenure {
@@ -120,8 +126,11 @@ impl Roll {
     }
 
     async fn beat(&self) -> Result<()> {
-        let id = self.own_id();
-        if self.store.execute("UPDATE nodes SET seen = now() WHERE id = ?1", params![&*id]).await? == 0 {
+        const RENEW: &str =
+            "UPDATE nodes SET seen = now() WHERE id = ?1 RETURNING (SELECT string_agg(id, ' ') FROM nodes)";
+        if let Some(row) = self.store.returning(RENEW, params![&*self.own_id()]).await?.first() {
+            *self.members.lock() = row.get(0)?;
+        } else {
             tracing::warn!("the other nodes took this one for gone, and have its sessions and servers now");
             let next = enrol(&self.store, &self.address).await?;
             let last = std::mem::replace(&mut *self.tenure.lock(), next);
@@ -147,11 +156,23 @@ impl Roll {
         rows.first().map_or(Ok(None), Node::of)
     }
 
+    /// Whether `id` is a member. A node on a restored copy of the database has our secret and our address, but
+    /// its calls would pass our blocks and our audit log by.
+    pub async fn has(&self, id: &str) -> bool {
+        // Refusing a member while the database is away would get this node struck off as it comes back.
+        let is_known = self.members.lock().split(' ').any(|member| member == id);
+        is_known || matches!(timeout(BEAT, self.look_up(id)).await, Ok(Ok(Some(_))))
+    }
+
     /// For a node that cannot be reached. One that still reaches the database keeps its place: the fault may
     /// be in the network between us, and it may be serving others.
     pub async fn strike_off_if_silent(&self, node: &Node) -> Result<bool> {
-        const STRIKE: &str = "DELETE FROM nodes WHERE id = ?1 AND seen < now() - ?2 * interval '1 s'";
-        let is_struck = self.store.execute(STRIKE, params![&*node.id, SILENCE.as_secs() as i64]).await? > 0;
+        // A node that was struck off itself is turned away by all, so it cannot judge.
+        const STRIKE: &str = "DELETE FROM nodes WHERE id = ?1 AND seen < now() - ?2 * interval '1 s'
+            AND EXISTS (SELECT FROM nodes WHERE id = ?3)";
+        let own_id = self.own_id();
+        let values = params![&*node.id, SILENCE.as_secs() as i64, &*own_id];
+        let is_struck = self.store.execute(STRIKE, values).await? > 0;
         if is_struck {
             tracing::warn!("the node at {} is gone", node.address);
         }
@@ -167,8 +188,21 @@ impl Roll {
 
 async fn enrol(store: &Store, address: &str) -> Result<Tenure> {
     let id = random_id();
-    store.execute("INSERT INTO nodes VALUES (?1, ?2, now())", params![&id, address]).await?;
+    let values = params![&id, address, store.secret_marks().join(" ")];
+    store.execute("INSERT INTO nodes VALUES (?1, ?2, now(), ?3)", values).await?;
     Ok(Tenure { node: id.into(), ended: CancellationToken::new() })
+}
+
+/// The addresses of the running nodes that have not been given the first of our secrets.
+pub async fn nodes_without_first_secret(store: &Store) -> Result<Vec<String>> {
+    const LACKING: &str = "SELECT address FROM nodes
+        WHERE seen > now() - ?1 * interval '1 s' AND strpos(secrets, ?2) = 0 ORDER BY 1";
+    if !store.is_shared() {
+        return Ok(Vec::new());
+    }
+    store.migrate(TABLES).await?;
+    let rows = store.query(LACKING, params![OUT_OF_TOUCH.as_secs() as i64, &store.secret_marks()[0]]).await?;
+    Ok(rows.iter().map(|row| row.get(0)).collect::<Result<_, _>>()?)
 }
 
 pub(crate) async fn own_address(store: &Store, mut bound: SocketAddr) -> Result<String> {

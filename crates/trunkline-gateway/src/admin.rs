@@ -17,6 +17,9 @@ pub struct Status {
     pub pid: u32,
     /// Its config file, unless it serves a URL or a command.
     pub config: Option<String>,
+    /// Its store: the path of a SQLite file, or `PostgreSQL`.
+    #[serde(default)]
+    pub store: String,
     /// Why the last edit of the config is not in force.
     pub rejected_reload: Option<String>,
     /// The tools that differ from the lock.
@@ -64,6 +67,7 @@ impl Gateway {
         Status {
             pid: std::process::id(),
             config: plan.config.files.first().map(|path| path.display().to_string()),
+            store: self.inner.around.setup.store.place(),
             rejected_reload: self.inner.rejected_reload.lock().clone(),
             withheld: catalogue.withheld.clone(),
             servers: plan.upstreams.iter().map(|upstream| self.server_status(upstream, &catalogue)).collect(),

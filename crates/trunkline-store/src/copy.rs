@@ -51,6 +51,13 @@ impl Store {
             return Err(Error::Setting("a store is copied from SQLite to a `postgres://` URL".into()));
         };
         let secrets = Secrets::shared(secrets)?.followed_by(&self.0.secrets, self.folder())?;
+        // Opening a store makes it, with the tables of one component.
+        if self.query("SELECT count(*) FROM versions", &[]).await?[0].get::<i64>(0)? < 2 {
+            return Err(Error::Setting(format!(
+                "nothing has used the store {}: name the right one, by TRUNKLINE_HOME or --config",
+                self.place()
+            )));
+        }
         let target = Postgres::open(address?).await?;
         let source = source.reader.0.clone().lock_owned().await;
         let tables = target.transaction(move |tx| copy_all(&source, tx)).await?;

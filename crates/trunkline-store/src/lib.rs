@@ -39,5 +39,5 @@ pub use lease::Lease;
 pub use migrate::Component;
 pub use mirror::Mirror;
 pub use notices::{Heard, Hearer};
-pub use store::{Store, Transaction, now_ms};
+pub use store::{POSTGRESQL, Store, Transaction, now_ms};
 pub use value::{FromValue, Row, Value};

@@ -91,6 +91,13 @@ impl Store {
         Ok(())
     }
 
+    /// A name for each of our secrets, in their order, that tells nothing of it.
+    pub fn secret_marks(&self) -> Vec<String> {
+        let mark =
+            |place| self.0.secrets.alone(place).derive("its name")[0].map(|byte| format!("{byte:02x}"));
+        (0..self.0.secrets.listed.len()).map(|place| mark(place)[..8].concat()).collect()
+    }
+
     /// A value at rest, sealed anew with the first of our secrets, unless it is sealed with that already.
     pub fn resealed(&self, binding: &Binding, sealed: &str) -> Result<Option<String>, SealError> {
         let first = self.0.secrets.alone(0);

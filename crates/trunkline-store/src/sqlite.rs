@@ -21,6 +21,7 @@ const BEGIN: &str = "BEGIN IMMEDIATE";
 const CHECKPOINT_EVERY: usize = 256;
 
 pub(crate) struct Sqlite {
+    pub path: PathBuf,
     pub writer: Line,
     /// A connection of its own, so that reads wait for no write.
     pub reader: Line,
@@ -33,8 +34,17 @@ pub(crate) struct Line(pub Arc<Mutex<Connection>>);
 
 impl Sqlite {
     pub async fn open(path: PathBuf) -> Result<Self> {
-        let connect = move || Connection::open(&path).map(|connection| Line(Arc::new(connection.into())));
-        off_thread(move || Ok(Self { writer: connect()?, reader: connect()?, hurried: 0.into() })).await
+        off_thread(move || {
+            let connect = || Connection::open(&path).map(|connection| Line(Arc::new(connection.into())));
+            let (writer, reader) = (connect()?, connect()?);
+            Ok(Self {
+                path: path.canonicalize().map_err(Error::file(&path))?,
+                writer,
+                reader,
+                hurried: 0.into(),
+            })
+        })
+        .await
     }
 
     pub async fn transaction<T: Send + 'static, E: From<Error> + Send + 'static>(

@@ -11,6 +11,9 @@ use crate::secret::{self, Secrets};
 use crate::sqlite::{self, Sqlite};
 use crate::{Error, Result, Row, Value, lease};
 
+/// The [`Store::place`] of a shared store, whose URL may hold a password.
+pub const POSTGRESQL: &str = "PostgreSQL";
+
 const PERSISTENCE: Duration = Duration::from_secs(30);
 const RETRY: Duration = Duration::from_millis(250);
 
@@ -82,6 +85,14 @@ impl Store {
     /// Whether other machines may use this store too: whether it is on PostgreSQL.
     pub fn is_shared(&self) -> bool {
         matches!(self.0.database, Database::Postgres(_))
+    }
+
+    /// The path of its SQLite file, or [`POSTGRESQL`].
+    pub fn place(&self) -> String {
+        match &self.0.database {
+            Database::Sqlite(database) => database.path.display().to_string(),
+            Database::Postgres(_) => POSTGRESQL.into(),
+        }
     }
 
     /// The state folder.

@@ -70,9 +70,12 @@ impl Address {
     pub async fn connect(&self) -> Result<(Client, Connection), String> {
         self.config.connect(self.tls()).await.map_err(|error| {
             let error = describe(&error);
-            let advice = match error.contains("TLS") {
-                true => ". Add `sslrootcert=FILE` to the URL to trust its certificate, or `sslmode=disable`",
-                false => "",
+            let advice = if error.contains("not valid for name") {
+                ". Use a host name that its certificate has"
+            } else if error.contains("TLS") {
+                ". Add `sslrootcert=FILE` to the URL to trust its certificate, or `sslmode=disable`"
+            } else {
+                ""
             };
             format!("cannot connect to PostgreSQL: {error}{advice}")
         })

@@ -6,11 +6,13 @@ use anyhow::Result;
 use trunkline::Client;
 use trunkline_gateway::{ServerStatus, Status};
 use trunkline_proto::{Json, Method, Object, Request};
+use trunkline_store::POSTGRESQL;
 
 use crate::exit::{Exit, usage};
 use crate::terminal;
 
 const FOLLOW_INTERVAL: Duration = Duration::from_millis(200);
+const PATIENCE: Duration = Duration::from_secs(3);
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -97,6 +99,24 @@ pub async fn running() -> Result<Vec<(Client, Status)>> {
         Err(Exit(3, "no gateway is running. Start one with `trunkline serve`".into()).into())
     } else {
         Ok(gateways)
+    }
+}
+
+/// How the running gateways stand. One that hangs must not keep anybody from blocking it.
+pub async fn statuses() -> Vec<Status> {
+    let gateways = tokio::time::timeout(PATIENCE, running()).await;
+    gateways.into_iter().flatten().flatten().map(|(_, status)| status).collect()
+}
+
+/// For a command without `--config`, which would use a SQLite store that no gateway here reads.
+pub async fn ensure_default_store_counts() -> Result<()> {
+    let statuses = statuses().await;
+    match statuses.first().filter(|_| statuses.iter().all(|status| status.store == POSTGRESQL)) {
+        Some(Status { config, .. }) => Err(usage(format_args!(
+            "the gateway that runs here keeps its state in PostgreSQL, not in the state folder: add `--config {}`",
+            config.as_deref().unwrap_or("FILE")
+        ))),
+        None => Ok(()),
     }
 }
 

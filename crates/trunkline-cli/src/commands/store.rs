@@ -1,11 +1,13 @@
 //! `store copy` and `store reseal`.
 
 use anyhow::Result;
+use trunkline_fleet::nodes_without_first_secret;
 use trunkline_gateway::Setup;
-use trunkline_identity::{Resealed, reseal};
+use trunkline_identity::{Resealed, carry_own_token, reseal};
 use trunkline_store::{Error, Store};
 
 use super::accounts::StoreChoice;
+use super::operate::statuses;
 use crate::exit::{Exit, usage};
 
 #[derive(clap::Args)]
@@ -36,6 +38,11 @@ impl Args {
         match self.action {
             Action::Copy { url } => copy(&store, &url).await,
             Action::Reseal => {
+                let behind = nodes_without_first_secret(&store).await?.join(", ");
+                if !behind.is_empty() {
+                    let advice = "restart each with this TRUNKLINE_SECRET first, or it would be cut off";
+                    return Err(usage(format_args!("the nodes at {behind} lack the new secret: {advice}")));
+                }
                 let moved = reseal_all(&store).await?;
                 eprintln!(
                     "{moved} values were moved to the first secret. Wait 10 minutes before you drop the others."
@@ -47,14 +54,25 @@ impl Args {
 }
 
 async fn copy(store: &Store, url: &str) -> Result<()> {
+    let place = store.place();
+    if let Some(user) = statuses().await.iter().find(|status| !store.is_shared() && status.store == place) {
+        return Err(usage(format_args!(
+            "the gateway with process id {} uses {place}: stop it first",
+            user.pid
+        )));
+    }
     let copied = store.copy_to(url).await.map_err(|error| match error {
         Error::Setting(_) => usage(error),
         Error::Away(_) => Exit(3, error.to_string()).into(),
         _ => error.into(),
     })?;
     let rows: u64 = copied.tables.iter().map(|(_, rows)| rows).sum();
-    eprintln!("Copied and compared {rows} rows in {} tables. Set `store` to that URL.", copied.tables.len());
-    reseal_all(&copied.store).await.map(drop)
+    let tables = copied.tables.len();
+    eprintln!("Copied and compared {rows} rows in {tables} tables of {place}. Set `store` to that URL.");
+    // The copy cannot be repeated, so neither step waits on the other's success.
+    let carried = carry_own_token(&copied.store).await;
+    reseal_all(&copied.store).await?;
+    Ok(carried?)
 }
 
 async fn reseal_all(store: &Store) -> Result<u64> {

@@ -2,6 +2,7 @@
 #![cfg(unix)]
 
 mod draining;
+mod mistakes;
 mod sessions;
 mod state;
 

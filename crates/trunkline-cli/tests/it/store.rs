@@ -141,6 +141,25 @@ async fn a_released_store_moves_to_postgresql_whole() {
 }
 
 #[test]
+fn only_a_used_and_stopped_store_is_copied_and_its_token_goes_with_it() {
+    let Some(place) = Place::postgres() else { return };
+    let [first, second] = [(); 2].map(|()| Machine { secrets: Some(SECRET.into()), ..Machine::new() });
+    let (url, serve) = (place.location().unwrap().0, "serve mcp.json --listen 127.0.0.1:0");
+    let copy = format!("store copy {url}");
+    assert!(second.refusal(&copy).contains("nothing has used the store"));
+    let gateway = Server::start(&mut first.command(serve));
+    assert!(first.refusal(&copy).contains("stop it first"));
+    gateway.stop();
+    first.run(&copy);
+
+    second.use_store(url);
+    Server::start(&mut second.command(serve)).stop();
+    let [carried, taken] =
+        [first, second].map(|it| fs::read_to_string(it.root.path().join("state/token")).unwrap());
+    assert_eq!(carried, taken);
+}
+
+#[test]
 fn undo_of_another_machines_call_says_where_to_go() {
     let Some(place) = Place::postgres() else { return };
     let [there, here] = [(); 2].map(|()| Machine { secrets: Some(SECRET.into()), ..Machine::new() });

@@ -8,6 +8,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 use tokio::task::JoinHandle;
+use tokio::time::{Instant, sleep};
 use trunkline_core::{CancellationToken, Context, Sink, listen, wanted_notices};
 use trunkline_proto::types::Filter;
 use trunkline_proto::{Method, Notification, Object, Reply, Request, RpcError};
@@ -86,24 +87,41 @@ impl Gateway {
     }
 
     async fn keep_watching(&self, subject: &Subject, mut watch: Watch, cx: &Context, gate: &Arc<Gate>) {
+        // It grows across watches too, for a server that ends each one at once.
+        let mut pause = FIRST_PAUSE;
         loop {
+            let began = Instant::now();
             let holds = tokio::select! {
                 biased;
                 () = watch.superseded.cancelled() => false,
                 _ = &mut watch.listening => false,
                 () = watch.plan.replaced.cancelled() => true,
             };
+            if began.elapsed() > LONGEST_PAUSE {
+                pause = FIRST_PAUSE;
+            }
             // After a reload the old watch holds until the new one is open, unless the caller may no longer see it.
-            let (mut old, mut pause) = (holds.then_some(watch), FIRST_PAUSE);
+            let mut old = holds.then_some(watch);
             watch = loop {
                 if old.is_none() {
-                    tokio::time::sleep(pause).await;
+                    sleep(pause).await;
+                    pause = LONGEST_PAUSE.min(pause * 2);
                 }
                 match self.watch(subject, cx, gate).await {
                     Ok(watch) => break watch,
-                    Err(_) => (old, pause) = (None, LONGEST_PAUSE.min(pause * 2)),
+                    Err(_) => old = None,
                 }
             };
+            let is_unbroken = old.is_some_and(|old| {
+                Arc::ptr_eq(&old.instance, &watch.instance) && !old.listening.is_finished()
+            });
+            // It may have changed while nobody listened.
+            if let (false, Subject::Resource(uri)) = (is_unbroken, subject) {
+                gate.notify(Notification::new(
+                    Method::ResourceUpdated,
+                    Object::new().with("uri", uri.as_str()),
+                ));
+            }
         }
     }
 

@@ -284,6 +284,7 @@ impl Instance {
             return;
         }
         let (mut opening, mut pause) = (Some(opening), FIRST_BACKOFF);
+        let mut has_warned = false;
         loop {
             let cx = Context::new(self.user.clone());
             let (_stop_listening, instance, refreshed) =
@@ -298,13 +299,18 @@ impl Instance {
                     if is_again {
                         Kind::ALL.into_iter().for_each(|kind| self.mark_changed(kind, &running));
                     }
-                    pause = FIRST_BACKOFF;
+                    (pause, has_warned) = (FIRST_BACKOFF, false);
                     if matches!(listening.await, Ok(Ok(_))) && running.is_borrowed() {
                         return running.superseded.cancel();
                     }
                 }
                 Err(error) if error.code == code::METHOD_NOT_FOUND => return,
-                Err(_) => {}
+                Err(_) if has_warned || running.connection.is_closed() => {}
+                Err(error) => {
+                    has_warned = true;
+                    self.upstream
+                        .warn(format_args!("its change notices are interrupted: {}", self.explain(error)));
+                }
             }
             pause = LONGEST_BACKOFF.min(pause * 4);
             sleep(pause).await;

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 use trunkline_core::{Binding, User, fired, random_id};
-use trunkline_proto::{Json, RpcError};
+use trunkline_proto::{Fault, Json, RpcError};
 use trunkline_store::{Error, Heard, Row, now_ms, params};
 
 use super::{Approvals, Ask, from_now, webhook};
@@ -79,10 +79,15 @@ impl Approvals {
         if let Some(url) = &settings.webhook {
             webhook::announce(&url.0, &call);
         }
+        let cancelled = || {
+            let why =
+                "its client or a shutdown cancelled the call while it waited for approval, so it did not run";
+            Err(RpcError::fault(Fault::Cancelled, why))
+        };
         let outcome = tokio::select! {
             biased;
-            () = cx.cancel.cancelled() => Err(RpcError::cancelled()),
-            () = fired(cx.client.as_ref().map(|client| &client.closed)) => Err(RpcError::cancelled()),
+            () = cx.cancel.cancelled() => cancelled(),
+            () = fired(cx.client.as_ref().map(|client| &client.closed)) => cancelled(),
             () = fired(cx.user.revoked.as_ref()) => Ok(Err("its caller's credential has ended".into())),
             () = tokio::time::sleep(Duration::from_secs(settings.timeout_seconds)) => Ok(Err(format!(
                 "nobody ran `trunkline approve` within `approval.timeoutSeconds` ({})", settings.timeout_seconds

@@ -34,6 +34,13 @@ const LINGER_TIME: Duration = Duration::from_millis(500);
 /// How long the errors of the calls that are cancelled at shutdown have to go out.
 const FAREWELL_TIME: Duration = Duration::from_secs(1);
 
+/// What is left of a standing stream when hyper has begun it.
+struct Handover {
+    events: Body,
+    /// hyper took bytes of a later request with it, so what follows on the socket is no request's start.
+    has_read_ahead: bool,
+}
+
 impl Site {
     pub(super) async fn connect(self: Arc<Self>, stream: TcpStream, pass: Pass) {
         let _ = stream.set_nodelay(true);
@@ -75,27 +82,27 @@ impl Site {
     }
 
     async fn speak_http1(&self, mut stream: impl AsyncRead + AsyncWrite + Unpin + Send, pass: Pass) {
-        loop {
-            let (successor, handed_over) = oneshot::channel();
-            // Boxed, so that a standing stream keeps none of it.
-            let events = tokio::select! {
-                biased;
-                () = Box::pin(self.answer_requests(&mut stream, &pass, successor)) => return,
-                Ok(events) = handed_over => events,
+        // Boxed, so that a standing stream keeps none of it.
+        while let Some(Handover { events, has_read_ahead }) =
+            Box::pin(self.answer_requests(&mut stream, &pass)).await
+        {
+            let is_reusable = tokio::select! {
+                is_reusable = standing::carry_on(&mut stream, events) => is_reusable,
+                () = self.out_of_time() => false,
             };
-            tokio::select! {
-                is_reusable = standing::carry_on(&mut stream, events) => if !is_reusable { return },
-                () = self.out_of_time() => return,
+            if has_read_ahead || !is_reusable {
+                return;
             }
         }
     }
 
+    /// Until the connection ends, or a standing stream begins.
     async fn answer_requests(
         &self,
         stream: impl AsyncRead + AsyncWrite + Unpin + Send,
         pass: &Pass,
-        successor: oneshot::Sender<Body>,
-    ) {
+    ) -> Option<Handover> {
+        let (successor, handed_over) = oneshot::channel();
         let (shared, is_used) = (&self.endpoint.shared, AtomicBool::new(false));
         // Each streamed response holds a clone.
         let streams = (!shared.options.drain_notice.is_zero()).then(|| Arc::new(()));
@@ -139,16 +146,18 @@ impl Site {
             // hyper would wait for ever for the rest of a first head.
             is_draining || has_begun.load(Relaxed)
         };
-        let connection = hyper::server::conn::http1::Builder::new()
+        let mut connection = hyper::server::conn::http1::Builder::new()
             .max_header_size(MAX_HEAD_BYTES)
             // A standing stream relies on hyper not copying its first event.
             .writev(true)
             .serve_connection(Gathering(TokioIo::new(stream)), service);
         let ending = shared.stopping.run_until_cancelled(ending).map(|is_gentle| is_gentle.unwrap_or(true));
-        self.run(connection, pass, ending, |connection| {
-            connection.graceful_shutdown();
-        })
-        .await;
+        let running = self.run(&mut connection, pass, ending, |connection| {
+            Pin::new(&mut **connection.get_mut()).graceful_shutdown();
+        });
+        let events =
+            tokio::select! { biased; () = running => return None, Ok(events) = handed_over => events };
+        Some(Handover { events, has_read_ahead: !connection.into_parts().read_buf.is_empty() })
     }
 
     /// Once it is `ending`, the connection finishes its response and then closes. `false` closes it at once.

@@ -75,7 +75,9 @@ async fn events_are_chunks_and_the_connection_serves_on_after_the_last() {
 #[tokio::test]
 async fn a_connection_that_cannot_serve_on_closes_after_the_last_chunk() {
     let web = Web::of(fixture()).await;
-    for (headers, meanwhile) in [("Connection: close\r\n", ""), ("Content-Length: 9\r\n", ""), ("", "GET /")]
+    let pipelined = "\r\nGET /healthz HTTP/1.1\r\nHost: localhost\r\n";
+    for (headers, meanwhile) in
+        [("Connection: close\r\n", ""), ("Content-Length: 9\r\n", ""), ("", "GET /"), (pipelined, "")]
     {
         let mut stream = socket(&web).await;
         let session = open_stream(&web, &mut stream, "1.1", headers).await;

@@ -5,6 +5,7 @@ use trunkline_identity::{Key, Keys};
 use trunkline_proto::Json;
 
 use super::{StoreChoice, open_store};
+use crate::commands::operate::ensure_default_store_counts;
 use crate::terminal;
 
 #[derive(clap::Args)]
@@ -53,7 +54,11 @@ enum Action {
 
 impl Args {
     pub async fn run(self) -> Result<()> {
-        let keys = Keys::open(&open_store(&self.store.load()?.unwrap_or_default()).await?).await?;
+        let config = self.store.load()?;
+        if config.is_none() {
+            ensure_default_store_counts().await?;
+        }
+        let keys = Keys::open(&open_store(&config.unwrap_or_default()).await?).await?;
         match self.action {
             Action::Add { name, groups, expires, admin, replace } => {
                 let key = Key { groups, expires_ms: expires, is_admin: admin, ..Key::new(name) };

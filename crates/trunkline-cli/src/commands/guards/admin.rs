@@ -38,6 +38,10 @@ pub enum Admin {
 }
 
 impl Common {
+    pub fn is_for_default_store(&self) -> bool {
+        self.config.is_none() && self.url.is_none()
+    }
+
     pub async fn with_admin(self, work: impl AsyncFnOnce(&Admin) -> Result<()>) -> Result<()> {
         let Some(url) = self.url else {
             let config = self.config.as_deref().map(trunkline_config::load).transpose()?.unwrap_or_default();

@@ -4,6 +4,7 @@ use trunkline_proto::{Json, Object};
 
 use super::admin::{Admin, Common};
 use super::{row, shown_time};
+use crate::commands::operate::ensure_default_store_counts;
 use crate::terminal;
 
 #[derive(clap::Args)]
@@ -21,7 +22,7 @@ pub struct Args {
 impl Args {
     pub async fn run(self) -> Result<()> {
         let Self { id, deny, common } = self;
-        let json = common.json;
+        let (json, is_for_default_store) = (common.json, common.is_for_default_store());
         let show = |call: &Waiting| if json { terminal::json(Json::of(call)) } else { describe(call) };
         let work = async |admin: &Admin| {
             if let Some(id) = id {
@@ -33,6 +34,10 @@ impl Args {
             }
             let waiting: Vec<Waiting> = admin.get(method::WAITING, Object::new(), "waiting").await?;
             waiting.iter().try_for_each(show)?;
+            // Only then: `chat` and `call` may wait on this store, beside a node.
+            if waiting.is_empty() && is_for_default_store {
+                ensure_default_store_counts().await?;
+            }
             match waiting.len() {
                 0 => eprintln!("No call is waiting."),
                 _ => eprintln!("Answer with `trunkline approve ID`, or `trunkline approve ID --deny`."),

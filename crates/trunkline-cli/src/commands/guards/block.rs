@@ -4,6 +4,7 @@ use trunkline_proto::{Json, Object};
 
 use super::admin::{Admin, Common};
 use super::{row, shown_time};
+use crate::commands::operate::ensure_default_store_counts;
 use crate::terminal;
 
 #[derive(clap::Args)]
@@ -27,6 +28,9 @@ pub struct Args {
 impl Args {
     pub async fn run(self) -> Result<()> {
         let Self { kind, name, reason, lift, common } = self;
+        if common.is_for_default_store() {
+            ensure_default_store_counts().await?;
+        }
         let json = common.json;
         let work = async |admin: &Admin| {
             if let Some((kind, name)) = kind.zip(name) {

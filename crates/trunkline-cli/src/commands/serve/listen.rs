@@ -1,6 +1,7 @@
 //! `serve --listen`.
 
 use std::net::SocketAddr;
+use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -61,8 +62,17 @@ pub struct Args {
     #[arg(long, value_name = "IP:PORT", requires = "listen")]
     peer_listen: Option<SocketAddr>,
     /// Where the other nodes reach this one, if that is not where it listens for them
-    #[arg(long, value_name = "HOST:PORT", requires = "peer_listen")]
+    #[arg(long, value_name = "HOST:PORT", requires = "peer_listen", value_parser = host_and_port)]
     peer_address: Option<String>,
+}
+
+fn host_and_port(text: &str) -> Result<String, &'static str> {
+    let whole = text.rsplit_once(':').and_then(|(host, port)| {
+        // Kubernetes gives a pod's IPv6 address without brackets.
+        let host = host.parse().map(url::Host::Ipv6).or_else(|_| url::Host::parse(host)).ok()?;
+        Some(format!("{host}:{}", port.parse::<NonZeroU16>().ok()?))
+    });
+    whole.ok_or("it must be like 10.0.0.11:8081")
 }
 
 impl Args {

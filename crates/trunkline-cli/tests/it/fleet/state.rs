@@ -184,22 +184,31 @@ async fn a_block_set_on_one_node_stops_completions_and_tasks_on_another() {
 }
 
 #[tokio::test]
-async fn a_fleet_starts_again_from_a_dump() {
+async fn a_fleet_starts_again_from_a_dump_and_leaves_the_old_one_alone() {
     let program = |name| trunkline_testkit::required_program(name, "postgresql-client").map(Command::new);
     let (Some(mut dump), Some(mut restore)) = (program("pg_dump"), program("pg_restore")) else { return };
-    let [old, new] = [(); 2].map(|()| Postgres::shared().unwrap().new_database());
+    let Some(mut database) = Postgres::start() else { return };
     let config =
         json!({ "mcpServers": { "m": mock(json!({})) }, "trunkline": { "store": "${DATABASE_URL}" } });
-    let [before, after] = [&old, &new].map(|url| Site::new(TRUNKLINE, &config.to_string(), url.clone()));
+    let before = Site::new(TRUNKLINE, &config.to_string(), database.url());
     let ([a], ada, file) = (nodes(&before), key(&before, "ada"), before.folder.path().join("dump"));
-    text(&client(&a, &ada).await, "m__echo", json!({})).await;
-    stdout_of(dump.args(["--format=custom", "--dbname", &old, "--file"]).arg(&file));
-    a.stop();
+    let old_child = text(&client(&a, &ada).await, "m__pid", json!({})).await;
+    stdout_of(dump.args(["--format=custom", "--dbname", &database.url(), "--file"]).arg(&file));
+    restore.arg("--no-owner").arg(&file);
 
-    stdout_of(restore.args(["--no-owner", "--dbname", &new]).arg(&file));
-    let [b] = nodes(&after);
-    assert_eq!(text(&client(&b, &ada).await, "m__echo", json!({})).await, "mock");
-    b.stop();
-    let verified = stdout_of(after.command("node0").args(["audit", "verify", "--config", "mcp.json"]));
-    assert!(verified.contains(" 2 calls"), "{verified}");
+    for is_old_database_away in [false, true] {
+        if is_old_database_away {
+            assert_eq!(text(&client(&a, &ada).await, "m__pid", json!({})).await, old_child);
+            database.stop();
+        }
+        let new = Postgres::shared().unwrap().new_database();
+        // The last `--dbname` counts.
+        stdout_of(restore.args(["--dbname", &new]));
+        let after = Site::new(TRUNKLINE, &config.to_string(), new);
+        let [b] = nodes(&after);
+        assert_ne!(text(&client(&b, &ada).await, "m__pid", json!({})).await, old_child);
+        b.stop();
+        let verified = stdout_of(after.command("node0").args(["audit", "verify", "--config", "mcp.json"]));
+        assert!(verified.contains(" 2 calls"), "{verified}");
+    }
 }

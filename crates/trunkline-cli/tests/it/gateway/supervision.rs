@@ -68,6 +68,19 @@ async fn a_call_whose_task_dies_between_polls_is_not_sent_again() {
 }
 
 #[tokio::test]
+async fn a_watcher_is_told_that_a_resource_may_have_changed_while_its_server_was_away() {
+    let place = Place::new(json!({ "a": mock(json!({ "uris": ["doc://a"] })) }), json!({}));
+    let (_gateway, client) = place.serve().await;
+    let mut notices = client.listen(Filter::resources(["doc://a"])).await.unwrap();
+    client.call("a__crash", ()).await.unwrap_err();
+    let notice = tokio::time::timeout(Duration::from_secs(60), notices.next()).await.unwrap().unwrap();
+    assert_eq!(
+        (notice.params.get_str("uri").unwrap(), &notice.method),
+        ("doc://a".into(), &Method::ResourceUpdated)
+    );
+}
+
+#[tokio::test]
 async fn a_task_id_does_not_open_the_task_that_a_restarted_server_gave_the_same_number() {
     let place = Place::new(json!({ "a": modern_mock() }), json!({}));
     let (_gateway, client) = place.serve().await;
