@@ -26,6 +26,11 @@ pub fn run(mut cluster: Cluster, callers: usize, seed: u64, rounds: usize) -> Re
     let tally = load.finish();
     println!("Each node was restarted {rounds} times. The slowest drain took {slowest:.1?}.");
     tally.print();
+    // A refused connection costs no call, since nginx tries the next node.
+    let log = std::fs::read_to_string(cluster.site.folder.path().join("nginx.log"))?;
+    log.lines()
+        .filter(|line| !line.contains("Connection refused"))
+        .for_each(|line| println!("nginx: {line}"));
     ledgers::compare(cluster, &tally)?;
     ensure!(
         !tally.succeeded.is_empty() && tally.failures() + tally.sessions_lost == 0,

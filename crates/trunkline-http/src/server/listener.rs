@@ -14,6 +14,8 @@ use super::lobby::{Lobby, Pass};
 
 /// How long cancelled calls have to notice it.
 const CANCEL_TIME: Duration = Duration::from_secs(3);
+/// How long a balancer's connection may take from its first packet until it can be accepted.
+const HANDSHAKE_TIME: Duration = Duration::from_millis(100);
 
 impl Site {
     /// Serves until `stop`. Then, after [`Options::drain_notice`](super::Options::drain_notice), it takes no
@@ -58,11 +60,43 @@ impl Site {
             }
         }
         // Closing resets the connections that still wait, and their requests have been sent.
+        if !shared.options.drain_notice.is_zero() && refuse_newcomers(&listener) {
+            sleep(HANDSHAKE_TIME).await;
+        }
         let Ok(listener) = listener.into_std() else { return };
         let waiting: Vec<_> = listener.incoming().map_while(Result::ok).collect();
         drop(listener);
         let adopt =
             |stream: std::net::TcpStream| stream.set_nonblocking(true).and(TcpStream::from_std(stream));
         waiting.into_iter().flat_map(adopt).for_each(|stream| _ = serve(stream, Pass::default()));
+    }
+}
+
+/// Has new connections refused, which a balancer takes to the next node, and keeps those that have begun. For that
+/// the listener is bound to an interface that does not exist; a packet filter would need privileges.
+#[cfg(target_os = "linux")]
+fn refuse_newcomers(listener: &TcpListener) -> bool {
+    let nowhere = std::num::NonZeroU32::new(i32::MAX as u32);
+    socket2::SockRef::from(listener).bind_device_by_index_v4(nowhere).is_ok()
+}
+
+#[cfg(not(target_os = "linux"))]
+fn refuse_newcomers(_: &TcpListener) -> bool {
+    false
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn newcomers_are_refused_and_those_who_wait_are_kept() {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let address = listener.local_addr().unwrap();
+        let waiting = TcpStream::connect(address).await.unwrap();
+        assert!(refuse_newcomers(&listener));
+        let refusal = TcpStream::connect(address).await.unwrap_err();
+        assert_eq!(refusal.kind(), std::io::ErrorKind::ConnectionRefused);
+        assert_eq!(listener.accept().await.unwrap().1, waiting.local_addr().unwrap());
     }
 }
