@@ -56,7 +56,7 @@ impl Door {
             if !self.fleet.roll.has(&String::from_utf8_lossy(&visitor)).await {
                 let address = stream.get_ref().0.peer_addr()?.ip();
                 tracing::warn!(
-                    "a node at {address} was turned away: it was struck off, or has another database"
+                    "a node at {address} was turned away: the database does not list it, or cannot be asked"
                 );
                 return Err(std::io::ErrorKind::PermissionDenied.into());
             }

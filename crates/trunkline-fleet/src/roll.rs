@@ -82,7 +82,9 @@ impl Roll {
         store.migrate(TABLES).await?;
         let (last_beat, tenure) = (watch::Sender::new(Instant::now()), enrol(store, &address).await?.into());
         let (is_refused, members) = Default::default();
-        Ok(Self { store: store.clone(), address, session_idle, tenure, last_beat, is_refused, members })
+        let roll =
+            Self { store: store.clone(), address, session_idle, tenure, last_beat, is_refused, members };
+        roll.beat().await.map(|()| roll)
     }
 
     pub fn tenure(&self) -> Tenure {
@@ -201,7 +203,7 @@ pub async fn nodes_without_first_secret(store: &Store) -> Result<Vec<String>> {
         return Ok(Vec::new());
     }
     store.migrate(TABLES).await?;
-    let rows = store.query(LACKING, params![OUT_OF_TOUCH.as_secs() as i64, &store.secret_marks()[0]]).await?;
+    let rows = store.query(LACKING, params![SWEEP_BEATS, &store.secret_marks()[0]]).await?;
     Ok(rows.iter().map(|row| row.get(0)).collect::<Result<_, _>>()?)
 }
 

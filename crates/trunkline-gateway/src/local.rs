@@ -87,8 +87,8 @@ impl Gateway {
     }
 }
 
-/// The admin service of each gateway that runs with this state folder.
-pub async fn running_gateways(home: &Path) -> io::Result<Vec<Connection>> {
+/// The admin service of each gateway that runs with this state folder, and `None` for each that hangs.
+pub async fn running_gateways(home: &Path) -> io::Result<Vec<Option<Connection>>> {
     let mut paths =
         std::fs::read_dir(folder(home)?)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
     paths.retain(|path| path.extension().is_some_and(|extension| extension == ADMIN_EXTENSION));
@@ -96,12 +96,12 @@ pub async fn running_gateways(home: &Path) -> io::Result<Vec<Connection>> {
     let mut found = Vec::new();
     for path in paths {
         match connect(&path).await {
-            Ok(stream) => found.extend(
-                timeout(IDLE_TIME, Connection::open(&over_stream(stream), Options::default()))
-                    .await
-                    .into_iter()
-                    .flatten(),
-            ),
+            Ok(stream) => {
+                match timeout(IDLE_TIME, Connection::open(&over_stream(stream), Options::default())).await {
+                    Ok(opened) => found.extend(opened.map(Some)),
+                    Err(_) => found.push(None),
+                }
+            }
             // Its gateway was killed before it could tidy up.
             Err(error) if error.kind() == io::ErrorKind::ConnectionRefused => _ = std::fs::remove_file(&path),
             Err(_) => {}

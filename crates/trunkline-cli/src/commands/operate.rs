@@ -13,6 +13,7 @@ use crate::terminal;
 
 const FOLLOW_INTERVAL: Duration = Duration::from_millis(200);
 const PATIENCE: Duration = Duration::from_secs(3);
+pub const HANGS: &str = "a gateway runs here, and does not answer";
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -82,35 +83,49 @@ async fn ask(gateway: &Client, method: &str, params: Object) -> Result<Object> {
     Ok(gateway.request(Request::new(Method::from(method), params)).await?)
 }
 
+/// Each gateway that runs here, or `None` for one that hangs.
+#[cfg(unix)]
+async fn reach() -> Result<Vec<Option<(Client, Status)>>> {
+    let mut gateways = Vec::new();
+    for connection in trunkline_gateway::local::running_gateways(&trunkline_config::home()?).await? {
+        gateways.push(match connection.map(Client::new) {
+            Some(gateway) => {
+                let status = ask(&gateway, "trunkline/status", Object::new()).await?.decode()?;
+                Some((gateway, status))
+            }
+            None => None,
+        });
+    }
+    Ok(gateways)
+}
+
 #[cfg(not(unix))]
-pub async fn running() -> Result<Vec<(Client, Status)>> {
+async fn reach() -> Result<Vec<Option<(Client, Status)>>> {
     Err(Exit(2, "this command reaches gateways by Unix sockets, which this system lacks".into()).into())
 }
 
-#[cfg(unix)]
 pub async fn running() -> Result<Vec<(Client, Status)>> {
-    let mut gateways = Vec::new();
-    for connection in trunkline_gateway::local::running_gateways(&trunkline_config::home()?).await? {
-        let gateway = Client::new(connection);
-        let status = ask(&gateway, "trunkline/status", Object::new()).await?.decode()?;
-        gateways.push((gateway, status));
-    }
+    let gateways = reach().await?;
     if gateways.is_empty() {
-        Err(Exit(3, "no gateway is running. Start one with `trunkline serve`".into()).into())
-    } else {
-        Ok(gateways)
+        return Err(Exit(3, "no gateway is running. Start one with `trunkline serve`".into()).into());
+    } else if gateways.iter().all(Option::is_none) {
+        return Err(Exit(3, HANGS.into()).into());
+    } else if gateways.iter().any(Option::is_none) {
+        tracing::warn!("{HANGS}");
     }
+    Ok(gateways.into_iter().flatten().collect())
 }
 
-/// How the running gateways stand. One that hangs must not keep anybody from blocking it.
-pub async fn statuses() -> Vec<Status> {
-    let gateways = tokio::time::timeout(PATIENCE, running()).await;
-    gateways.into_iter().flatten().flatten().map(|(_, status)| status).collect()
+/// How each running gateway stands, or `None` for one that hangs.
+pub async fn statuses() -> Vec<Option<Status>> {
+    let gateways = tokio::time::timeout(PATIENCE, reach()).await.unwrap_or_else(|_| Ok(vec![None]));
+    gateways.into_iter().flatten().map(|gateway| gateway.map(|(_, status)| status)).collect()
 }
 
 /// For a command without `--config`, which would use a SQLite store that no gateway here reads.
 pub async fn ensure_default_store_counts() -> Result<()> {
-    let statuses = statuses().await;
+    // A gateway that hangs must not keep anybody from blocking it.
+    let statuses: Vec<_> = statuses().await.into_iter().flatten().collect();
     match statuses.first().filter(|_| statuses.iter().all(|status| status.store == POSTGRESQL)) {
         Some(Status { config, .. }) => Err(usage(format_args!(
             "the gateway that runs here keeps its state in PostgreSQL, not in the state folder: add `--config {}`",

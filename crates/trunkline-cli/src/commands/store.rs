@@ -2,12 +2,12 @@
 
 use anyhow::Result;
 use trunkline_fleet::nodes_without_first_secret;
-use trunkline_gateway::Setup;
+use trunkline_gateway::{Setup, Status};
 use trunkline_identity::{Resealed, carry_own_token, reseal};
 use trunkline_store::{Error, Store};
 
 use super::accounts::StoreChoice;
-use super::operate::statuses;
+use super::operate::{HANGS, statuses};
 use crate::exit::{Exit, usage};
 
 #[derive(clap::Args)]
@@ -55,11 +55,12 @@ impl Args {
 
 async fn copy(store: &Store, url: &str) -> Result<()> {
     let place = store.place();
-    if let Some(user) = statuses().await.iter().find(|status| !store.is_shared() && status.store == place) {
-        return Err(usage(format_args!(
-            "the gateway with process id {} uses {place}: stop it first",
-            user.pid
-        )));
+    for status in statuses().await.into_iter().filter(|_| !store.is_shared()) {
+        let Status { pid, store: used, .. } =
+            status.ok_or_else(|| usage(format_args!("{HANGS}: stop it first")))?;
+        if used == place {
+            return Err(usage(format_args!("the gateway with process id {pid} uses {place}: stop it first")));
+        }
     }
     let copied = store.copy_to(url).await.map_err(|error| match error {
         Error::Setting(_) => usage(error),

@@ -50,7 +50,7 @@ async fn client(node: &Server, token: &str) -> Client {
     bearing(token).connect(node.url()).await.unwrap()
 }
 
-fn signal(node: &Server, signal: Signal) {
+pub fn signal(node: &Server, signal: Signal) {
     kill_process(Pid::from_raw(node.id() as i32).unwrap(), signal).unwrap();
 }
 

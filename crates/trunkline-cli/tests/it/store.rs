@@ -5,9 +5,12 @@ use std::fs;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::process::Command;
 
+use rustix::process::Signal;
 use serde_json::{Value, json};
 use trunkline_store::{Component, Store};
 use trunkline_testkit::{Place, SECRET, Server, output_of, stdout_of};
+
+use crate::fleet::signal;
 
 /// What the dumped store was sealed with, and what `keys add` and `audit verify` printed for it.
 const OLD_SECRET: &str = "01d001d001d001d001d001d001d001d001d001d001d001d001d001d001d001d0";
@@ -149,6 +152,11 @@ fn only_a_used_and_stopped_store_is_copied_and_its_token_goes_with_it() {
     assert!(second.refusal(&copy).contains("nothing has used the store"));
     let gateway = Server::start(&mut first.command(serve));
     assert!(first.refusal(&copy).contains("stop it first"));
+    signal(&gateway, Signal::STOP);
+    for line in [&copy, "status"] {
+        assert!(first.refusal(line).contains("does not answer"));
+    }
+    signal(&gateway, Signal::CONT);
     gateway.stop();
     first.run(&copy);
 

@@ -105,6 +105,8 @@ impl Connection {
                     .wire
                     .exchange(about(Method::Subscribe, uri), link.headers(), &Context::default())
                     .await;
+                // It may have changed while nobody listened.
+                link.wire.inbox.hub.publish(&about(Method::ResourceUpdated, uri));
             }
         });
         link.wire.inbox.session_lost();

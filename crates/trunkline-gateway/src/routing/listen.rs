@@ -21,6 +21,8 @@ use crate::upstream::Instance;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+/// A watch that has lasted this long worked, so the next begins without delay.
+const STEADY_TIME: Duration = Duration::from_secs(1);
 const MAX_HELD: usize = 1024;
 
 #[derive(Clone)]
@@ -97,7 +99,7 @@ impl Gateway {
                 _ = &mut watch.listening => false,
                 () = watch.plan.replaced.cancelled() => true,
             };
-            if began.elapsed() > LONGEST_PAUSE {
+            if began.elapsed() > STEADY_TIME {
                 pause = FIRST_PAUSE;
             }
             // After a reload the old watch holds until the new one is open, unless the caller may no longer see it.

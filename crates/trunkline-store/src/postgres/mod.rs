@@ -20,7 +20,7 @@ use crate::{Error, Result, Value};
 const POOL_SIZE: usize = 8;
 /// No server restarts faster than this. A connection that has rested longer is tried before its use,
 /// because a write that meets a dead one cannot be repeated.
-const TRUSTED_REST: Duration = Duration::from_millis(100);
+const TRUSTED_REST: Duration = Duration::from_millis(25);
 const PING_TIME: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]

@@ -37,7 +37,7 @@ async fn connect(
             }
             _ => StatusCode::SERVICE_UNAVAILABLE.into_response(),
         },
-        Some("ping") => json_response(reply(&message, json!({}))),
+        Some("ping" | "resources/subscribe") => json_response(reply(&message, json!({}))),
         Some("tools/call") | None => {
             respond(headers["mcp-session-id"].to_str().unwrap().parse().unwrap(), message)
         }
@@ -79,6 +79,18 @@ async fn a_running_call_is_not_called_unsent_when_no_new_session_opens() {
         [running, later].map(|call| call.unwrap_err().fault),
         [Some(Fault::Lost), Some(Fault::NotSent)]
     );
+}
+
+#[tokio::test]
+async fn what_was_followed_may_have_changed_between_two_sessions() {
+    let client = connect(Client::builder(), 2, |session, call| match session {
+        0 => StatusCode::NOT_FOUND.into_response(),
+        _ => json_response(reply(&call, text_result("done"))),
+    })
+    .await;
+    let mut notices = client.listen(Filter::resources(["note://a"])).await.unwrap();
+    assert_eq!(said(&client, "any", json!({})).await, "done");
+    assert_eq!(soon(notices.next()).await.unwrap().params.get_str("uri").unwrap(), "note://a");
 }
 
 #[tokio::test]
