@@ -1,7 +1,7 @@
 //! Answering other nodes. CONNECT asks for a server that lives here; all else is a client's request, passed on.
 
 use std::convert::Infallible;
-use std::pin::pin;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -64,20 +64,22 @@ impl Door {
             stream.write_all(tenure.node.as_bytes()).await?;
             stream.flush().await.map(|()| stream)
         };
-        let Ok(Ok(stream)) = timeout(HANDSHAKE_TIME, greeting).await else { return };
+        let Ok(Ok(mut stream)) = timeout(HANDSHAKE_TIME, greeting).await else { return };
         let service = service_fn(|request| {
             let door = self.clone();
             async move { Ok::<_, Infallible>(door.answer(request).await) }
         });
         let mut builder = Builder::new(TokioExecutor::new());
         tuned!(builder).max_concurrent_streams(None).auto_date_header(false);
-        let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
+        let mut connection = builder.serve_connection(TokioIo::new(&mut stream), service);
         tokio::select! {
             _ = &mut connection => return,
             () = tenure.ended.cancelled() => return,
-            () = self.fleet.closing.cancelled() => connection.as_mut().graceful_shutdown(),
+            () = self.fleet.closing.cancelled() => Pin::new(&mut connection).graceful_shutdown(),
         }
         let _ = connection.await;
+        // Closing first would fail a late write of the visitor's, and with it the replies that it has yet to read.
+        let _ = tokio::io::copy(stream.get_mut().0, &mut tokio::io::sink()).await;
     }
 
     async fn answer(&self, mut request: Request<Incoming>) -> Response {
