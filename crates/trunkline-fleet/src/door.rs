@@ -1,7 +1,6 @@
 //! Answering other nodes. CONNECT asks for a server that lives here; all else is a client's request, passed on.
 
 use std::convert::Infallible;
-use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -75,7 +74,7 @@ impl Door {
         tokio::select! {
             _ = &mut connection => return,
             () = tenure.ended.cancelled() => return,
-            () = self.fleet.closing.cancelled() => Pin::new(&mut connection).graceful_shutdown(),
+            () = self.fleet.closing.cancelled() => std::pin::Pin::new(&mut connection).graceful_shutdown(),
         }
         let _ = connection.await;
         // Closing first would fail a late write of the visitor's, and with it the replies that it has yet to read.

@@ -30,7 +30,12 @@ impl Site {
         let _ = accepting.await;
         shared.draining.cancel();
         shared.tasks.close();
-        let _ = timeout(shared.options.drain_time, join(shared.tasks.wait(), shared.hand_over())).await;
+        let finishing = async {
+            join(shared.tasks.wait(), shared.hand_over()).await;
+            // The last calls may have left a question open, or a session here.
+            shared.hand_over().await;
+        };
+        let _ = timeout(shared.options.drain_time, finishing).await;
         shared.stopping.cancel();
         shared.sessions.remove_all();
         let _ = timeout(CANCEL_TIME, shared.tasks.wait()).await;

@@ -54,6 +54,7 @@ pub trait Directory: Send + Sync + 'static {
     fn catch_up(&self) -> BoxFuture<'_, ()>;
 
     /// This process is draining, and should be given nothing more. Ends when the others no longer need it.
+    /// It is called again after the last request.
     fn leave(&self) -> BoxFuture<'_, ()>;
 }
 

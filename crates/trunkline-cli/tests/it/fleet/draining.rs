@@ -40,6 +40,23 @@ async fn a_draining_node_waits_for_the_answer_to_its_question() {
 }
 
 #[tokio::test]
+async fn a_draining_node_waits_too_if_its_last_call_ends_with_a_question() {
+    let Some(site) = site(json!({ "m": modern_mock() }), json!({})) else { return };
+    let ([a, b], ada) = (nodes(&site), Raw::new(&key(&site, "ada")));
+    ada.call(&a, json!({ "name": "m__greet" })).await;
+    let call = json!({ "name": "m__greet", "arguments": { "after": 3 } });
+    let stopping = async {
+        tokio::time::sleep(Duration::from_millis(500)).await;
+        signal(&a, Signal::TERM);
+    };
+    let (asking, ()) = tokio::join!(ada.call(&a, call.clone()), stopping);
+    tokio::time::sleep(Duration::from_millis(500)).await;
+    let reply = ada.call(&b, answered(call, &asking, sampled("late"))).await;
+    assert_eq!(reply["result"]["content"][0]["text"], "late", "{reply}");
+    assert!(a.stop().success());
+}
+
+#[tokio::test]
 async fn nothing_runs_while_the_database_is_away_and_all_is_as_before_when_it_is_back() {
     let Some(mut database) = Postgres::start() else { return };
     let config = json!({ "mcpServers": { "m": mock(json!({})), "f": legacy_fixture() }, "trunkline": { "store": "${DATABASE_URL}" } });

@@ -1,11 +1,13 @@
 """A modern stdio server that gives every task the same id, and dies at the fifth poll.
 
-`pay` runs only as a task, and `greet` asks a question and keeps no state.
+`pay` runs only as a task, and `greet` asks a question and keeps no state. Given `after`, it asks that many
+seconds late, and only the same process takes the answer.
 """
 
 import json
 import os
 import sys
+import time
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -16,11 +18,20 @@ TASK = {"taskId": "t", "status": "working", "createdAt": TIME, "lastUpdatedAt": 
 QUESTION = {"method": "sampling/createMessage", "params": {"messages": [], "maxTokens": 1}}
 
 
+def greet(params: dict[str, Any]) -> dict[str, Any]:
+    after = params.get("arguments", {}).get("after")
+    state = {"requestState": str(os.getpid())} if after else {}
+    if "inputResponses" not in params:
+        time.sleep(after or 0)
+        return {"result": {"resultType": "input_required", "inputRequests": {"name": QUESTION}, **state}}
+    if params.get("requestState") != state.get("requestState"):
+        return {"error": {"code": -32602, "message": "another process asked that"}}
+    return {"result": {"content": [params["inputResponses"]["name"]["content"]]}}
+
+
 def call(params: dict[str, Any]) -> dict[str, Any]:
     if params["name"] == "greet":
-        if "inputResponses" not in params:
-            return {"result": {"resultType": "input_required", "inputRequests": {"name": QUESTION}}}
-        return {"result": {"content": [params["inputResponses"]["name"]["content"]]}}
+        return greet(params)
     if TASKS not in json.dumps(params["_meta"]):
         needed = {"requiredCapabilities": {"extensions": {TASKS: {}}}}
         return {"error": {"code": -32021, "message": "only as a task", "data": needed}}
