@@ -141,6 +141,8 @@ impl Fleet {
         let Some((copy, resumes)) = terms(request.headers()).and_then(|terms| terms.decode().ok()) else {
             return text(400, "the request names no server");
         };
+        // A drain waits for a loan whose server is still starting, too.
+        let _preparing = self.loans.token();
         let lent = match (self.leaving.is_cancelled(), resumes) {
             // A claim that was on its way as this node began to leave may have outlasted the others.
             (true, false) => self.give_up_home(&copy).await.map(|()| None),

@@ -1,13 +1,15 @@
 //! Sessions on Streamable HTTP, and the HTTP+SSE transport of 2024-11-05.
 
+use std::ops::ControlFlow::{Break, Continue};
 use std::sync::Arc;
 
 use bytes::Bytes;
-use trunkline_core::BoxFuture;
 use trunkline_core::accept::Outlet;
+use trunkline_core::{BoxFuture, random_id};
 use trunkline_proto::{Message, Method, Packet, Revision, RpcError, Unreadable, sse};
 
 use super::call::{Call, Era, Pending};
+use super::handing_over::Hold;
 use super::roaming::{entering, saving};
 use super::sessions::Entry;
 use super::{Response, Shared, Visit, body};
@@ -29,8 +31,10 @@ impl Visit<'_> {
             _ => (None, false),
         };
         let refuse = |error| Box::new(body::refusal(id.clone(), error));
-        let entry =
-            if opens { self.shared.sessions.open(self, true) } else { self.session() }.map_err(refuse)?;
+        let new_id = opens.then(random_id);
+        let hold = new_id.as_deref().map(|id| Hold::new(self.shared, id));
+        let entry = new_id.map_or_else(|| self.session(), |id| self.shared.sessions.open(id, self, true));
+        let entry = entry.map_err(refuse)?;
         let feed = entry.new_feed(self);
         // A client that takes no stream here can still get questions and progress on the session's own.
         let outlet: Arc<dyn Outlet> =
@@ -38,9 +42,11 @@ impl Visit<'_> {
         let session = &entry.session;
         let pending = match packet {
             Ok(Packet::One(message)) => {
-                let recording = if opens { entering } else { saving };
-                (session.receive(Ok(message), &self.user, &outlet))
-                    .map(|work| Pending::One(recording(self.shared, &entry, work)))
+                let record = |work| match hold {
+                    Some(hold) => entering(self.shared, &entry, hold, work),
+                    None => saving(self.shared, &entry, work),
+                };
+                session.receive(Ok(message), &self.user, &outlet).map(record).map(Pending::One)
             }
             Ok(Packet::Batch(batch)) => {
                 (session.receive_batch(batch, &self.user, &outlet).map_err(refuse)?)
@@ -73,12 +79,15 @@ impl Visit<'_> {
 
     /// A GET or a DELETE with a session's id.
     pub(super) async fn visit_session(&self) -> Result<Response, RpcError> {
-        if let Some(directory) = self.shared.options.directory.as_deref()
-            && let Some(response) =
-                self.reach_session(directory, self.header(&SESSION_ID), Bytes::new(), None).await
-        {
-            return Ok(response);
-        }
+        let _hold = match self.shared.options.directory.as_deref() {
+            Some(directory) => {
+                match self.reach_session(directory, self.header(&SESSION_ID), Bytes::new(), None).await {
+                    Break(response) => return Ok(response),
+                    Continue(hold) => hold,
+                }
+            }
+            None => None,
+        };
         match self.head.method {
             http::Method::GET => self.open_stream(),
             _ => self.shared.end_session(&*self.session()?).await.map(|()| body::empty(200)),
@@ -107,7 +116,7 @@ impl Visit<'_> {
     }
 
     pub(super) async fn open_old_sse(&self) -> Result<Response, RpcError> {
-        let entry = self.shared.sessions.open(self, false)?;
+        let entry = self.shared.sessions.open(random_id(), self, false)?;
         let stop = self.until_draining(Some(EndsSession(self.shared.clone(), entry.clone())));
         if let Some(directory) = &self.shared.options.directory {
             directory.enter(&entry.key, None).await?;

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use futures_util::future::join;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{sleep, timeout};
 use trunkline_core::CancellationToken;
@@ -30,12 +29,7 @@ impl Site {
         let _ = accepting.await;
         shared.draining.cancel();
         shared.tasks.close();
-        let finishing = async {
-            join(shared.tasks.wait(), shared.hand_over()).await;
-            // The last calls may have left a question open, or a session here.
-            shared.hand_over().await;
-        };
-        let _ = timeout(shared.options.drain_time, finishing).await;
+        let _ = timeout(shared.options.drain_time, shared.finish()).await;
         shared.stopping.cancel();
         shared.sessions.remove_all();
         let _ = timeout(CANCEL_TIME, shared.tasks.wait()).await;

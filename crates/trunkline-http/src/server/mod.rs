@@ -5,6 +5,7 @@ mod call;
 mod connection;
 mod feed;
 mod guard;
+mod handing_over;
 mod legacy;
 mod listener;
 mod lobby;
@@ -18,6 +19,7 @@ mod tls;
 mod upload;
 
 use std::convert::Infallible;
+use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::task::Poll;
@@ -92,8 +94,7 @@ pub struct Endpoint {
 struct Shared {
     options: Options,
     sessions: sessions::Table,
-    /// Each session that is being given to another process holds this for reading.
-    releases: tokio::sync::RwLock<()>,
+    releases: handing_over::Releases,
     pending: upload::Pending,
     /// Shutdown has begun: `/readyz` fails, and no connection is kept for another request.
     is_leaving: AtomicBool,
@@ -194,16 +195,19 @@ impl Visit<'_> {
         let body = self.upload(body).await?;
         let packet = scan(&body, limits);
         let old_sse = self.head.uri.query().and_then(|query| query.strip_prefix(legacy::OLD_SSE_QUERY));
-        match self.shared.options.directory.as_deref() {
+        let hold = match self.shared.options.directory.as_deref() {
             Some(directory) => {
                 let id = old_sse.or(self.joined_session(&packet));
-                if let Some(response) = Box::pin(self.reach_session(directory, id, body, Some(&packet))).await
-                {
-                    return Ok(response);
+                match Box::pin(self.reach_session(directory, id, body, Some(&packet))).await {
+                    ControlFlow::Break(response) => return Ok(response),
+                    ControlFlow::Continue(hold) => hold,
                 }
             }
-            None => drop(body),
-        }
+            None => {
+                drop(body);
+                None
+            }
+        };
         if let Some(session) = old_sse {
             return self.post_old_sse(session, packet);
         }
@@ -220,6 +224,7 @@ impl Visit<'_> {
                 Err(response) => return Ok(*response),
             },
         };
+        drop(hold);
         Ok(call.respond(self).await)
     }
 

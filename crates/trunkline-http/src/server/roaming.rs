@@ -1,29 +1,23 @@
 //! Legacy sessions that several processes serve. Each is held by one; the others pass its requests on, and
 //! take it over when its holder has gone.
 
+use std::ops::ControlFlow::{self, Break, Continue};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
-use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::StreamExt;
 use http::request::Parts;
 use http_body::Frame;
-use tokio::time::Instant;
 use trunkline_core::accept::Work;
 use trunkline_core::{Binding, BoxFuture, CancellationToken};
 use trunkline_proto::{Fault, Json, Message, Packet, RpcError, Unreadable, sse};
 
 use super::body::BoxError;
+use super::handing_over::Hold;
 use super::sessions::Entry;
 use super::{Body, Response, Shared, Visit, refusal};
 use crate::wire::{self, EVENT_STREAM};
-
-/// How long a new request waits for a session that is being handed over, before it is served here after all.
-const HAND_OVER_TIME: Duration = Duration::from_secs(2);
-const TICK: Duration = Duration::from_millis(20);
-const RELEASES_AT_ONCE: usize = 4;
 
 /// Knows which process holds each session. A session's `key` stands for its id, user and path together.
 pub trait Directory: Send + Sync + 'static {
@@ -83,67 +77,49 @@ impl Visit<'_> {
         Binding::new(&[id, &self.user.name, self.head.uri.path().trim_end_matches('/')]).to_text()
     }
 
-    /// Gives the response if the request's session is elsewhere. Otherwise it is here now, or unknown everywhere.
+    /// Gives the response if the request's session is elsewhere. Otherwise it is here for as long as the hold, or
+    /// unknown everywhere.
     pub(super) async fn reach_session(
         &self,
         directory: &dyn Directory,
         id: Option<&str>,
         body: Bytes,
         packet: Option<&Result<Packet, Unreadable>>,
-    ) -> Option<Response> {
+    ) -> ControlFlow<Response, Option<Hold>> {
         // A request without a session waits too: a server that runs here may have been replaced as well.
         directory.catch_up().await;
-        let id = id?;
+        let Some(id) = id else { return Continue(None) };
         let (request_id, answered) = match packet {
             Some(Ok(Packet::One(Message::Request(id, _)))) => (Some(id.clone()), None),
             Some(Ok(Packet::One(Message::Reply(id, _)))) => (None, id.as_ref()),
             _ => (None, None),
         };
-        let entry = loop {
-            if let Some(entry) = self.held_session(id, request_id.is_some()).await {
-                break entry;
+        let (hold, entry) = loop {
+            let (hold, entry) = self.hold_session(id, request_id.is_some()).await;
+            if let Some(entry) = entry {
+                break (hold, entry);
             }
             let tenure = directory.tenure();
             let adopted = match directory.find(&self.session_key(id), self.head, body.clone()).await {
-                Ok(Found::Answered(response)) => return Some(self.pass_back(response, request_id)),
+                Ok(Found::Answered(response)) => return Break(self.pass_back(response, request_id)),
                 Ok(Found::Ours { state, moves }) => {
                     self.shared.sessions.adopt(id, &state, moves, tenure, self)
                 }
-                Ok(Found::Unknown) => return None,
+                Ok(Found::Unknown) => return Continue(None),
                 Err(error) => Err(error),
             };
             match adopted {
                 Ok(entry) if entry.is_lost() => {}
-                Ok(entry) => break entry,
-                Err(error) => return Some(refusal(request_id, error)),
+                Ok(entry) => break (hold, entry),
+                Err(error) => return Break(refusal(request_id, error)),
             }
         };
         // Accepting it would leave the client waiting for a call that has never heard its answer.
-        answered.filter(|id| !entry.session.has_asked(id)).map(|_| {
+        if answered.is_some_and(|id| !entry.session.has_asked(id)) {
             let why = "another node asked that question, and has lost the session: make the call again";
-            refusal(None, RpcError::invalid_request(why).with_status(409))
-        })
-    }
-
-    /// The session, if it is this process's and stays so for this request.
-    async fn held_session(&self, id: &str, begins_call: bool) -> Option<Arc<Entry>> {
-        let (shared, handed_over) = (self.shared, Instant::now() + HAND_OVER_TIME);
-        while let Ok(entry) = shared.sessions.find(id, self) {
-            // Only an idle session can move, and one that keeps getting calls would never be.
-            let should_move = begins_call && shared.draining.is_cancelled() && entry.is_resumable();
-            if entry.is_lost() {
-                shared.sessions.remove(&entry);
-            } else if should_move && Instant::now() < handed_over {
-                tokio::time::sleep(TICK).await;
-            } else {
-                return Some(entry);
-            }
+            return Break(refusal(None, RpcError::invalid_request(why).with_status(409)));
         }
-        if shared.draining.is_cancelled() {
-            // A release that is still on its way would undo our next claim.
-            drop(shared.releases.write().await);
-        }
-        None
+        Continue(Some(hold))
     }
 
     fn pass_back(&self, response: Response, unanswered: Option<Json>) -> Response {
@@ -162,10 +138,11 @@ impl Visit<'_> {
 }
 
 /// Has a new session entered before its reply goes out. One that the others could not find is refused.
-pub(super) fn entering(shared: &Shared, entry: &Arc<Entry>, work: Work) -> Work {
+pub(super) fn entering(shared: &Shared, entry: &Arc<Entry>, hold: Hold, work: Work) -> Work {
     let Some(directory) = shared.options.directory.clone() else { return work };
     let entry = entry.clone();
     Box::pin(async move {
+        let _until_entered = hold;
         match work.await? {
             Message::Reply(id, Ok(result)) => {
                 let entered = directory.enter(&entry.key, entry.session.save()).await;
@@ -208,32 +185,6 @@ impl Shared {
         }
         self.sessions.remove(entry);
         Ok(())
-    }
-
-    /// Gives each session away as soon as it has no call in progress.
-    pub(super) async fn hand_over(&self) {
-        let Some(directory) = &self.options.directory else { return };
-        let release = |entry: Arc<Entry>| async move {
-            let _on_its_way = self.releases.read().await;
-            if entry.session.is_busy() {
-                return;
-            }
-            self.sessions.remove(&entry);
-            // If this fails, the session is taken over once this process has gone.
-            let _ = directory.release(&entry.key, entry.session.save()).await;
-        };
-        let releasing = async {
-            loop {
-                let movable: Vec<_> =
-                    self.sessions.all().into_iter().filter(|entry| entry.is_resumable()).collect();
-                if movable.is_empty() {
-                    break;
-                }
-                futures_util::stream::iter(movable).for_each_concurrent(RELEASES_AT_ONCE, release).await;
-                tokio::time::sleep(TICK).await;
-            }
-        };
-        tokio::join!(directory.leave(), releasing);
     }
 }
 

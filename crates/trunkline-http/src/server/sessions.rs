@@ -10,8 +10,8 @@ use http::HeaderValue;
 use parking_lot::{Mutex, RwLock};
 use rustc_hash::FxHashMap;
 use tokio::time::Instant;
+use trunkline_core::CancellationToken;
 use trunkline_core::accept::{Outlet, Session};
-use trunkline_core::{CancellationToken, random_id};
 use trunkline_proto::{Json, Revision, RpcError};
 
 use super::feed::Feed;
@@ -48,9 +48,9 @@ pub(super) struct Entry {
 }
 
 impl Table {
-    pub fn open(&self, visit: &Visit<'_>, resumable: bool) -> Result<Arc<Entry>, RpcError> {
+    pub fn open(&self, id: String, visit: &Visit<'_>, resumable: bool) -> Result<Arc<Entry>, RpcError> {
         let tenure = visit.shared.options.directory.as_ref().map(|directory| directory.tenure());
-        self.add(Entry::new(random_id(), visit, resumable, 0, tenure), visit)
+        self.add(Entry::new(id, visit, resumable, 0, tenure), visit)
     }
 
     /// Carries on a session that another process held.

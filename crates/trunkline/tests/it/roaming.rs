@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use axum::body::Bytes;
 use axum::http::request::Parts;
-use serde_json::json;
+use serde_json::{Value, json};
 use trunkline::CancellationToken;
 use trunkline::http::server::{Directory, Found, Options};
 use trunkline_core::BoxFuture;
@@ -25,7 +25,13 @@ struct Book {
     state: Mutex<Option<Json>>,
     steps: Mutex<Vec<&'static str>>,
     is_away: AtomicBool,
+    is_slow_to_enter: bool,
+    entering_has_begun: CancellationToken,
     release_has_begun: CancellationToken,
+    /// How long each claim takes, last first. Beyond these, the session is unknown.
+    claim_times: Mutex<Vec<Duration>>,
+    /// The other processes need this one while it is locked.
+    needed: tokio::sync::Mutex<()>,
 }
 
 impl Book {
@@ -47,7 +53,13 @@ impl Book {
 
 impl Directory for Book {
     fn enter<'a>(&'a self, _: &'a str, state: Option<Json>) -> Done<'a> {
-        self.note("entered", state)
+        Box::pin(async {
+            self.entering_has_begun.cancel();
+            if self.is_slow_to_enter {
+                tokio::time::sleep(Duration::from_millis(400)).await;
+            }
+            self.note("entered", state).await
+        })
     }
 
     fn save<'a>(&'a self, _: &'a str, state: Option<Json>) -> Done<'a> {
@@ -68,7 +80,13 @@ impl Directory for Book {
 
     fn find<'a>(&'a self, _: &'a str, _: &'a Parts, _: Bytes) -> BoxFuture<'a, Result<Found, RpcError>> {
         self.steps.lock().unwrap().push("looked for");
-        Box::pin(async { Ok(Found::Unknown) })
+        let time = self.claim_times.lock().unwrap().pop();
+        Box::pin(async move {
+            let Some(time) = time else { return Ok(Found::Unknown) };
+            tokio::time::sleep(time).await;
+            self.steps.lock().unwrap().push("claimed");
+            Ok(Found::Ours { state: self.state.lock().unwrap().clone().unwrap(), moves: 1 })
+        })
     }
 
     fn tenure(&self) -> CancellationToken {
@@ -80,7 +98,7 @@ impl Directory for Book {
     }
 
     fn leave(&self) -> BoxFuture<'_, ()> {
-        Box::pin(async {})
+        Box::pin(async { drop(self.needed.lock().await) })
     }
 }
 
@@ -115,19 +133,52 @@ async fn a_change_that_could_not_be_saved_is_saved_without_another_request() {
     eventually(async || book.holds("critical")).await;
 }
 
-#[tokio::test]
-async fn a_draining_process_claims_no_session_whose_release_is_on_its_way() {
-    let book = Arc::<Book>::default();
+/// Waits until a session's release has begun. The listener has closed by then, so this gives a way to send
+/// it a message as another process does.
+async fn drain(book: &Arc<Book>) -> (Web, impl AsyncFn(Value) -> u16) {
     let endpoint =
         fixture().into_endpoint(Options { directory: Some(book.clone()), ..Options::default() }).unwrap();
     let web = Web::at(trunkline::http::server::Site::new(endpoint.clone())).await;
     let id = web.open_session(&[], "2025-11-25").await;
     web.stop.cancel();
     soon(book.release_has_begun.cancelled()).await;
-    // The listener has closed, but requests still come from other processes.
-    let request = axum::http::Request::post("http://localhost/mcp")
-        .header("content-type", "application/json")
-        .header("mcp-session-id", id);
-    soon(endpoint.handle(request.body(echo(1, "a").to_string()).unwrap())).await;
+    (web, async move |message: Value| {
+        let request = axum::http::Request::post("http://localhost/mcp")
+            .header("content-type", "application/json")
+            .header("mcp-session-id", &id);
+        soon(endpoint.handle(request.body(message.to_string()).unwrap())).await.status().as_u16()
+    })
+}
+
+#[tokio::test]
+async fn a_draining_process_claims_no_session_whose_release_is_on_its_way() {
+    let book = Arc::<Book>::default();
+    let (_web, post) = drain(&book).await;
+    post(echo(1, "a")).await;
     assert_eq!(book.steps.lock().unwrap()[1..], ["released", "looked for"]);
+}
+
+#[tokio::test]
+async fn a_draining_process_releases_no_session_whose_claim_is_on_its_way() {
+    let claim_times = [400, 10].map(Duration::from_millis).to_vec().into();
+    let book = Arc::new(Book { claim_times, ..Book::default() });
+    let _needed = book.needed.lock().await;
+    let (_web, post) = drain(&book).await;
+    assert_eq!(tokio::join!(post(echo(1, "a")), post(echo(2, "b"))), (200, 200));
+    eventually(async || book.steps.lock().unwrap().len() == 7).await;
+    assert_eq!(book.steps.lock().unwrap()[4..], ["claimed", "claimed", "released"]);
+}
+
+#[tokio::test]
+async fn a_draining_process_releases_no_session_before_it_is_entered() {
+    let book = Arc::new(Book { is_slow_to_enter: true, ..Book::default() });
+    let web = Web::with(fixture(), Options { directory: Some(book.clone()), ..Options::default() }).await;
+    let stopping = async {
+        book.entering_has_begun.cancelled().await;
+        web.stop.cancel();
+    };
+    let opening = initialize("2025-11-25");
+    tokio::join!(web.post(&[], &opening), stopping);
+    soon(web.serving).await.unwrap();
+    assert_eq!(*book.steps.lock().unwrap(), ["entered", "released"]);
 }
