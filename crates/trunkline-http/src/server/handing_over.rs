@@ -80,8 +80,6 @@ impl Shared {
         let is_needed = AtomicBool::new(true);
         let waiting = async {
             tokio::join!(self.tasks.wait(), directory.leave());
-            // The last calls may have left a question open.
-            directory.leave().await;
             is_needed.store(false, Relaxed);
         };
         let releasing = async {
@@ -97,6 +95,8 @@ impl Shared {
             }
         };
         tokio::join!(waiting, releasing);
+        // The last calls may have left a question open.
+        directory.leave().await;
     }
 
     async fn release_if_idle(&self, directory: &dyn Directory, entry: Arc<Entry>) {
