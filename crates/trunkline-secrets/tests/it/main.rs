@@ -1,0 +1,4 @@
+//! Recognising and masking secrets.
+
+mod masking;
+mod recognising;
