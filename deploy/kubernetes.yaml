@@ -37,7 +37,7 @@ spec:
         seccompProfile: { type: RuntimeDefault }
       containers:
         - name: trunkline
-          image: trunkline:0.1.0
+          image: trunkline:0.3.0
           args:
             - serve
             - /etc/trunkline/mcp.json

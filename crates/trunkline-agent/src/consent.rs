@@ -31,7 +31,7 @@ pub(crate) struct Consent {
 impl Consent {
     pub fn new(frontend: Arc<dyn Frontend>, config: &Config, options: &Options) -> Result<Self, Error> {
         let granted = options.allow_sampling.then_some(Grant::Sampling).into_iter().collect();
-        let rules = Rules::new(&config.settings.rules).map_err(|error| Error::Usage(error.to_string()))?;
+        let rules = Rules::new(config).map_err(|error| Error::Usage(error.to_string()))?;
         Ok(Self { frontend, rules, allowed: options.allow.clone(), granted: Mutex::new(granted) })
     }
 

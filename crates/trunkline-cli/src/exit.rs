@@ -2,7 +2,7 @@
 
 use trunkline_config::ConfigError;
 use trunkline_gateway::{SetupError, printable};
-use trunkline_proto::{Fault, RpcError};
+use trunkline_proto::{Fault, RpcError, code};
 
 /// A failure that knows its status. An empty message means that all has been said already.
 #[derive(Debug)]
@@ -19,6 +19,14 @@ impl std::error::Error for Exit {}
 /// Wrong usage or config.
 pub fn usage(message: impl std::fmt::Display) -> anyhow::Error {
     Exit(2, message.to_string()).into()
+}
+
+/// Makes a refusal of our own parameters wrong usage.
+pub fn usage_if_invalid(error: anyhow::Error) -> anyhow::Error {
+    match error.downcast_ref::<RpcError>() {
+        Some(cause) if cause.code == code::INVALID_PARAMS => usage(format_args!("{error:#}")),
+        _ => error,
+    }
 }
 
 /// A tool's error or a finding, which has been printed.

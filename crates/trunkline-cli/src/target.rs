@@ -8,6 +8,7 @@ use trunkline_config::{Config, Launch};
 use trunkline_core::CancellationToken;
 use trunkline_gateway::{Gateway, Setup};
 use trunkline_proto::{Json, Object, arguments};
+use trunkline_secrets::secrets_in;
 
 use crate::exit::usage;
 
@@ -42,8 +43,9 @@ impl Target {
                 .map_err(|error| usage(format_args!("{}: {error}", path.display())))?;
             added.push(("Authorization".into(), format!("Bearer {}", token.trim())));
         }
-        let last_words = added.iter().filter_map(|(_, value)| value.rsplit(' ').next());
-        config.secrets.extend(last_words.filter(|word| word.len() >= 8).map(Into::into));
+        for (name, value) in &added {
+            config.secrets.extend(secrets_in(name, value));
+        }
         match config.servers.first_mut().map(|entry| &mut entry.launch) {
             _ if added.is_empty() => {}
             Some(Ok(Launch::Url { headers, .. })) if config.passthrough => headers.extend(added),
@@ -60,8 +62,8 @@ impl Target {
     ) -> Result<T> {
         let config = self.load()?;
         let mut setup = Setup::open(&config).await?;
-        // Undo is by the audit's ids, so a call that can be undone is recorded.
-        setup.audit = config.servers.iter().any(|entry| !entry.settings.undo.is_empty());
+        // A URL may be a gateway, which keeps its own record.
+        setup.audit = !config.passthrough;
         adjust(&mut setup);
         let (gateway, interrupted) = (Gateway::start(config, setup).await?, on_stop_signal());
         let builder: ClientBuilder =

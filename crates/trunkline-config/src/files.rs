@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use tempfile::NamedTempFile;
 
 use crate::error::{ConfigError, Result};
 
@@ -22,35 +23,43 @@ pub fn create_private_dir(path: &Path) -> io::Result<()> {
 
 /// Writes a file that only its owner can read. Readers see the old content or the new, never a part.
 pub fn write_private(path: &Path, content: &[u8]) -> io::Result<()> {
-    write_atomically(path, content, None)
-}
-
-/// Replaces a file that is not ours. It keeps its permissions, and a link to it stays a link.
-pub(crate) fn replace(path: &Path, content: &[u8]) -> Result<()> {
-    let permissions = path.metadata().ok().map(|metadata| metadata.permissions());
-    if permissions.as_ref().is_some_and(fs::Permissions::readonly) {
-        return Err(ConfigError::io("write", path, "it is read-only"));
-    }
-    write_atomically(&identity(path), content, permissions)
-        .map_err(|error| ConfigError::io("write", path, error))
-}
-
-fn write_atomically(path: &Path, content: &[u8], permissions: Option<fs::Permissions>) -> io::Result<()> {
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    create_private_dir(folder)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(content)?;
-    if let Some(permissions) = permissions {
-        file.as_file().set_permissions(permissions)?;
-    }
-    file.as_file().sync_all()?;
-    file.persist(path)?;
+    staged_beside(path, content)?.persist(path)?;
     Ok(())
+}
+
+/// A private file with `content`, on the disk and ready to be renamed to `path`.
+pub(crate) fn staged_beside(path: &Path, content: &[u8]) -> io::Result<NamedTempFile> {
+    create_private_dir(folder_of(path))?;
+    let mut file = NamedTempFile::new_in(folder_of(path))?;
+    file.write_all(content)?;
+    file.as_file().sync_all()?;
+    Ok(file)
+}
+
+pub(crate) fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Waits until none of our other processes works in `folder`, and keeps them out while the file is open.
+pub(crate) fn lock_folder(folder: &Path) -> Result<File> {
+    // Windows cannot lock a folder. There, one lock stands for all folders of a name.
+    let stand_in = || {
+        let name = folder.file_name().unwrap_or_default().to_string_lossy();
+        File::create(std::env::temp_dir().join(format!("trunkline-{name}.lock")))
+    };
+    create_private_dir(folder)
+        .and_then(|()| if cfg!(unix) { File::open(folder) } else { stand_in() })
+        .and_then(|file| file.lock().map(|()| file))
+        .map_err(|error| ConfigError::io("lock", folder, error))
 }
 
 /// One spelling for each file, so that paths can be compared.
 pub(crate) fn identity(path: &Path) -> PathBuf {
     path.canonicalize().unwrap_or_else(|_| path.into())
+}
+
+pub(crate) fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>> {
+    read_bytes(path).map(Some).or_else(|error| if path.exists() { Err(error) } else { Ok(None) })
 }
 
 pub(crate) fn read_bytes(path: &Path) -> Result<Vec<u8>> {

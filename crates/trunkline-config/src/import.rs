@@ -59,7 +59,16 @@ struct Merge {
 /// Credentials in `env` and headers move to the secrets. The sources are not changed.
 pub fn import(sources: &[String], config: &str, environment: &Environment) -> Result<Vec<Imported>> {
     let target = Target::file(config, environment)?;
-    let files = Files::read_or_empty(std::slice::from_ref(&target), environment)?;
+    Editor::change(&target.path, |editor| import_into(editor, &target, sources, environment))
+}
+
+fn import_into(
+    editor: &mut Editor,
+    target: &Source,
+    sources: &[String],
+    environment: &Environment,
+) -> Result<Vec<Imported>> {
+    let files = Files::of(target, editor, environment)?;
     let dialect = files.files[0].dialect;
     if target.app.is_some() || dialect.bare_variables {
         let reason = "it is an application's own file. Name one for Trunkline, such as ~/mcp.json.";
@@ -87,7 +96,7 @@ pub fn import(sources: &[String], config: &str, environment: &Environment) -> Re
         }
         for found in theirs.all_entries(&mut Notes::default())? {
             let mut notes = Notes::default();
-            let outcome = match movable(&found, &target, &mut notes) {
+            let outcome = match movable(&found, target, &mut notes) {
                 Ok(server) => merge.add(server, from, &mut notes.warnings),
                 Err(error) => {
                     notes.warnings.push(error.0);
@@ -102,7 +111,7 @@ pub fn import(sources: &[String], config: &str, environment: &Environment) -> Re
             });
         }
     }
-    merge.save(&target, &files.files[0].map_path())?;
+    merge.write(editor, target, &files.files[0].map_path())?;
     Ok(report)
 }
 
@@ -153,18 +162,14 @@ impl Merge {
         outcome
     }
 
-    fn save(mut self, target: &Source, map: &[String]) -> Result<()> {
-        let mut editor = Editor::open(&target.path)?;
-        let mut changed = editor.original.is_none();
-        if changed {
+    fn write(mut self, editor: &mut Editor, target: &Source, map: &[String]) -> Result<()> {
+        if editor.original.is_none() {
             editor.put(map, Some(&serde_json::json!({})))?;
         }
         for Merged { server, keys, narrowed } in &mut self.servers {
             match keys {
                 None => {
-                    for (name, value) in server.extract_secrets(&self.secrets)? {
-                        self.secrets.set(&name, &value)?;
-                    }
+                    server.extract_secrets(&self.secrets)?;
                     let keys = [map, std::slice::from_ref(&server.name)].concat();
                     editor.put(&keys, Some(&server.to_entry(&target.base).into()))?;
                 }
@@ -175,11 +180,10 @@ impl Merge {
                         editor.put(&[&keys[..], std::slice::from_ref(key)].concat(), Some(value))?;
                     }
                 }
-                Some(_) => continue,
+                Some(_) => {}
             }
-            changed = true;
         }
-        if changed { editor.save() } else { Ok(()) }
+        Ok(())
     }
 }
 

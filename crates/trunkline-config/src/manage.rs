@@ -7,16 +7,16 @@ use crate::edit::Editor;
 use crate::environment::Environment;
 use crate::error::{ConfigError, Result, suggest};
 use crate::model::{Config, Launch, Off};
-use crate::read::{self, File, Files, Notes, SECTION};
+use crate::read::{self, Files, Notes, Portable, SECTION};
 use crate::secrets::Secrets;
 use crate::settings::Settings;
 use crate::target::{Target, command};
 
 /// A server that is about to be added to a config. Try [`Self::trial`] first, then [`Self::save`].
 pub struct NewServer {
-    editor: Editor,
-    secrets: Secrets,
-    credentials: Vec<(String, String)>,
+    source: Source,
+    environment: Environment,
+    server: Portable,
     trial: Result<Config>,
 }
 
@@ -66,13 +66,8 @@ impl NewServer {
     /// relative paths start. Nothing is written.
     pub fn prepare(config: &str, name: &str, launch: &Launch, environment: &Environment) -> Result<Self> {
         let source = Target::file(config, environment)?;
-        let files = Files::read_or_empty(std::slice::from_ref(&source), environment)?;
-        if let Some(taken) =
-            files.entries(&mut Notes::default())?.iter().find(|found| found.node.key() == name)
-        {
-            return Err(taken.node.error("the name is taken. Choose another, or remove that server first."));
-        }
-        let keys = [files.files[0].map_path(), vec![name.into()]].concat();
+        let mut editor = Editor::open(&source.path)?;
+        let keys = free_place(&Files::of(&source, &editor, environment)?, name)?;
         let object = |pairs: &[(String, String)]| pairs.iter().cloned().collect::<Value>();
         let (as_typed, base) = match launch {
             Launch::Command { program, args, env, cwd } => {
@@ -83,30 +78,17 @@ impl NewServer {
                 (json!({ "type": kind, "url": url, "headers": object(headers) }), source.base.clone())
             }
         };
-        let mut editor = Editor::open(&source.path)?;
-        let with = |editor: &Editor, source: Source| {
-            Ok::<_, ConfigError>(Files { files: vec![File::new(source, editor.document()?)], environment })
-        };
         editor.put(&keys, Some(&as_typed))?;
-        let typed = with(&editor, Source { app: None, base, path: source.path.clone() })?;
+        let typed = Files::of(&Source { app: None, base, path: source.path.clone() }, &editor, environment)?;
         let entries = typed.entries(&mut Notes::default())?;
         let found = entries.iter().find(|found| found.node.key() == name);
-        let mut portable = found
+        let server = found
             .ok_or_else(|| ConfigError("a server needs a name".into()))?
             .portable(&mut Notes::default())?;
 
-        editor.put(&keys, Some(&portable.to_entry(&source.base).into()))?;
-        let trial = trial(read::config_of(&with(&editor, source.clone())?)?, name);
-        // An application that reads the file itself would not understand a reference to a secret.
-        let secrets = Secrets::of(environment)?;
-        let credentials = if source.app.is_none() { portable.extract_secrets(&secrets)? } else { Vec::new() };
-        let mut entry = portable.to_entry(&source.base);
-        if let (Some(app), Launch::Url { url, sse: false, .. }) = (source.app, launch) {
-            entry.shift_remove("url");
-            entry.extend(app.url_entry(url).unwrap_or_default());
-        }
-        editor.put(&keys, Some(&entry.into()))?;
-        Ok(Self { editor, secrets, credentials, trial })
+        editor.put(&keys, Some(&server.to_entry(&source.base).into()))?;
+        let trial = trial(read::config_of(&Files::of(&source, &editor, environment)?)?, name);
+        Ok(Self { source, environment: environment.clone(), server, trial })
     }
 
     /// The config with the new server alone. Fails if that server would be off.
@@ -116,9 +98,32 @@ impl NewServer {
 
     /// Writes the entry. Returns the names of the secrets that its credentials were moved to.
     pub fn save(self) -> Result<Vec<String>> {
-        self.credentials.iter().try_for_each(|(name, value)| self.secrets.set(name, value))?;
-        self.editor.save()?;
-        Ok(self.credentials.into_iter().map(|(name, _)| name).collect())
+        let Self { source, environment, server, .. } = &self;
+        Editor::change(&source.path, |editor| {
+            let keys = free_place(&Files::of(source, editor, environment)?, &server.name)?;
+            let mut server = server.clone();
+            let secrets = match source.app {
+                // An application that reads the file itself would not understand a reference to a secret.
+                Some(_) => Vec::new(),
+                None => server.extract_secrets(&Secrets::of(environment)?)?,
+            };
+            let mut entry = server.to_entry(&source.base);
+            if let (Some(app), Launch::Url { url, sse: false, .. }) = (source.app, &server.launch) {
+                entry.shift_remove("url");
+                entry.extend(app.url_entry(url).unwrap_or_default());
+            }
+            editor.put(&keys, Some(&entry.into())).map(|()| secrets)
+        })
+    }
+}
+
+/// Where a new entry of this name goes.
+fn free_place(files: &Files, name: &str) -> Result<Vec<String>> {
+    match files.entries(&mut Notes::default())?.iter().find(|found| found.node.key() == name) {
+        Some(taken) => {
+            Err(taken.node.error("the name is taken. Choose another, or remove that server first."))
+        }
+        None => Ok([files.files[0].map_path(), vec![name.into()]].concat()),
     }
 }
 
@@ -136,26 +141,34 @@ fn trial(mut config: Config, name: &str) -> Result<Config> {
 /// Removes a server from a config, with its settings and its place in profiles.
 pub fn remove(config: &str, name: &str, environment: &Environment) -> Result<()> {
     let source = Target::file(config, environment)?;
-    let files = Files::read(std::slice::from_ref(&source), environment)?;
+    Editor::change(&source.path, |editor| {
+        let files = Files::of(&source, editor, environment)?;
+        remove_from(editor, &files, name)
+    })
+}
+
+fn remove_from(editor: &mut Editor, files: &Files, name: &str) -> Result<()> {
+    if editor.original.is_none() {
+        return Err(ConfigError::io("read", &editor.path, "there is no such file"));
+    }
     let entries = files.entries(&mut Notes::default())?;
     let root = files.files[0].document.root();
     let Some(found) = entries.iter().find(|found| found.node.key() == name) else {
         let hint = suggest(name, entries.iter().map(|found| found.node.key()));
-        return Err(ConfigError(format!("{}: no server is named `{name}`.{hint}", source.path.display())));
+        return Err(ConfigError(format!("{}: no server is named `{name}`.{hint}", editor.path.display())));
     };
     let mut doomed = vec![found.node.clone()];
     doomed.extend(root.at(&[SECTION, "servers", name]));
     for profile in root.at(&[SECTION, "profiles"]).map_or(Ok(Vec::new()), |profiles| profiles.members())? {
         doomed.extend(profile.items()?.into_iter().filter(|member| member.value == name));
     }
-    let mut editor = Editor::open(&source.path)?;
     // From the back, so that the indexes of list items hold.
     doomed.iter().rev().try_for_each(|node| editor.put(&node.path, None))?;
     // A TOML file may have held nothing else, and a blank file is not read as a config.
     if editor.document()?.blank {
         editor.put(&files.files[0].map_path(), Some(&json!({})))?;
     }
-    editor.save()
+    Ok(())
 }
 
 /// The JSON Schema of a config file. It describes our section, and leaves the applications' keys open.

@@ -4,7 +4,8 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::sensitive::redact_url;
+use trunkline_secrets::{Secret, redact_url, secrets_in, secrets_in_args};
+
 use crate::settings::{ServerSettings, Settings};
 
 /// The servers behind a target, and our settings for them.
@@ -23,9 +24,9 @@ pub struct Config {
     pub settings: Settings,
     /// What is odd but harmless.
     pub warnings: Vec<String>,
-    /// The values to mask in logs and messages, longest first: stored secrets, and what looks like a
-    /// credential among variables, arguments, `env`, headers and URLs.
-    pub secrets: Vec<String>,
+    /// The values to mask: stored secrets, and what looks like a credential among variables, arguments, `env`,
+    /// headers and URLs.
+    pub secrets: Vec<Secret>,
 }
 
 /// One server. A reload restarts it only if its entry has changed.
@@ -79,6 +80,33 @@ pub enum Launch {
     },
 }
 
+impl Launch {
+    /// The entry's variables, or its headers.
+    pub fn pairs(&self) -> &[(String, String)] {
+        let (Self::Command { env: pairs, .. } | Self::Url { headers: pairs, .. }) = self;
+        pairs
+    }
+
+    /// Every text that the server is given.
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        let words = match self {
+            Self::Command { args, .. } => args.as_slice(),
+            Self::Url { url, .. } => std::slice::from_ref(url),
+        };
+        words.iter().chain(self.pairs().iter().map(|(_, value)| value)).map(String::as_str)
+    }
+
+    /// What looks like a credential in it.
+    pub fn secrets(&self) -> Vec<Secret> {
+        let named = self.pairs().iter().flat_map(|(name, value)| secrets_in(name, value));
+        let others = match self {
+            Self::Command { args, .. } => secrets_in_args(args),
+            Self::Url { url, .. } => secrets_in("url", url),
+        };
+        named.chain(others).collect()
+    }
+}
+
 // Settings, arguments and values may all hold secrets, so `Debug` shows none of them.
 
 impl fmt::Debug for Config {
@@ -99,17 +127,15 @@ impl fmt::Debug for ServerEntry {
 
 impl fmt::Debug for Launch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fn names(pairs: &[(String, String)]) -> Vec<&str> {
-            pairs.iter().map(|(name, _)| name.as_str()).collect()
-        }
+        let names: Vec<_> = self.pairs().iter().map(|(name, _)| name).collect();
         match self {
-            Self::Command { program, env, cwd, .. } => {
-                (f.debug_struct("Command").field("program", program).field("env", &names(env)))
+            Self::Command { program, cwd, .. } => {
+                (f.debug_struct("Command").field("program", program).field("env", &names))
                     .field("cwd", cwd)
                     .finish_non_exhaustive()
             }
-            Self::Url { url, headers, sse } => {
-                (f.debug_struct("Url").field("url", &redact_url(url)).field("headers", &names(headers)))
+            Self::Url { url, sse, .. } => {
+                (f.debug_struct("Url").field("url", &redact_url(url)).field("headers", &names))
                     .field("sse", sse)
                     .finish()
             }

@@ -9,10 +9,12 @@ use std::io::{self, IsTerminal, Read};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use trunkline_secrets::{Masker, secrets_of_value};
 
 use crate::environment::Environment;
 use crate::error::{ConfigError, Result};
-use crate::files::{create_private_dir, read_versioned, write_versioned};
+use crate::files::{create_private_dir, folder_of, read_text, read_versioned, write_versioned};
+use crate::install;
 
 const MAX_SECRETS: usize = 4096;
 const MAX_SECRET_BYTES: usize = 64 << 10;
@@ -90,6 +92,24 @@ impl Secrets {
 
     /// Sets a secret, in place of any earlier value.
     pub fn set(&self, name: &str, value: &str) -> Result<()> {
+        self.update(|index| self.insert(index, name, value))
+    }
+
+    /// Keeps a value as `stem`, or with a number if that is another value's name. Gives the name.
+    pub(crate) fn keep(&self, stem: &str, value: &str) -> Result<String> {
+        self.update(|index| {
+            let mut name = stem.to_owned();
+            for number in 2.. {
+                if index.get(&name)?.is_none_or(|kept| kept == value) {
+                    break;
+                }
+                name = format!("{stem}-{number}");
+            }
+            self.insert(index, &name, value).map(|()| name)
+        })
+    }
+
+    fn insert(&self, index: &mut Index, name: &str, value: &str) -> Result<()> {
         if name.is_empty() || name.len() > 128 || name.contains(|c: char| c.is_control() || "{}".contains(c))
         {
             return Err(ConfigError("a secret's name has 1 to 128 bytes, and no braces".into()));
@@ -97,41 +117,43 @@ impl Secrets {
         if value.is_empty() || value.len() > MAX_SECRET_BYTES {
             return Err(ConfigError(format!("type the value, or pipe it in: 1 to {MAX_SECRET_BYTES} bytes")));
         }
-        self.update(|index| {
-            if index.secrets.len() >= MAX_SECRETS && !index.secrets.contains_key(name) {
-                return Err(ConfigError(format!(
-                    "there are {MAX_SECRETS} secrets already. Remove one first."
-                )));
-            }
-            let in_keychain = self.use_keychain && keychain::set(name, value);
-            index
-                .secrets
-                .insert(name.into(), if in_keychain { Kept::Keychain } else { Kept::Value(value.into()) });
-            Ok(())
-        })
+        if index.secrets.len() >= MAX_SECRETS && !index.secrets.contains_key(name) {
+            return Err(ConfigError(format!("there are {MAX_SECRETS} secrets already. Remove one first.")));
+        }
+        let in_keychain = self.use_keychain && keychain::set(name, value);
+        index
+            .secrets
+            .insert(name.into(), if in_keychain { Kept::Keychain } else { Kept::Value(value.into()) });
+        Ok(())
     }
 
-    /// Forgets a secret.
-    pub fn remove(&self, name: &str) -> Result<()> {
-        self.update(|index| match index.secrets.remove(name) {
-            None => {
-                Err(ConfigError(format!("there is no secret `{name}`. `trunkline secret list` names them.")))
+    /// Forgets a secret. Gives the backups of installs that still hold its value, since undoing them needs it.
+    pub fn remove(&self, name: &str) -> Result<Vec<PathBuf>> {
+        let value = self.update(|index| {
+            let value = index.get(name).ok().flatten();
+            match index.secrets.remove(name) {
+                None => Err(ConfigError(format!(
+                    "there is no secret `{name}`. `trunkline secret list` names them."
+                ))),
+                Some(Kept::Keychain) => keychain::remove(name).map(|()| value),
+                Some(Kept::Value(_)) => Ok(value),
             }
-            Some(Kept::Keychain) => keychain::remove(name),
-            Some(Kept::Value(_)) => Ok(()),
-        })
+        })?;
+        let masker = Masker::new(value.iter().flat_map(|value| secrets_of_value(name, value)));
+        let holds_it = |file: &PathBuf| read_text(file).is_ok_and(|text| masker.log(&text, false) != text);
+        Ok(install::kept_files(folder_of(&self.path)).filter(holds_it).collect())
     }
 
     /// Changes the index under a lock, so that two commands at once lose nothing.
-    fn update(&self, change: impl FnOnce(&mut Index) -> Result<()>) -> Result<()> {
+    fn update<T>(&self, change: impl FnOnce(&mut Index) -> Result<T>) -> Result<T> {
         let lock_path = self.path.with_extension("lock");
-        let _lock = (self.path.parent().map_or(Ok(()), create_private_dir))
+        let _lock = create_private_dir(folder_of(&self.path))
             .and_then(|()| File::create(&lock_path))
             .and_then(|file| file.lock().map(|()| file))
             .map_err(|error| ConfigError::io("lock", &lock_path, error))?;
         let mut index = self.index()?;
-        change(&mut index)?;
-        write_versioned(&self.path, &index)
+        let outcome = change(&mut index)?;
+        write_versioned(&self.path, &index).map(|()| outcome)
     }
 }
 

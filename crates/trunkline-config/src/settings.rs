@@ -69,6 +69,13 @@ section! {
     }
 }
 
+impl Settings {
+    /// A server's own `untrusted`, or else the general one.
+    pub fn untrusted_of(&self, server: &str) -> &UntrustedSettings {
+        self.servers.get(server).and_then(|own| own.untrusted.as_ref()).unwrap_or(&self.untrusted)
+    }
+}
+
 section! {
     /// Settings for one server.
     pub struct ServerSettings {

@@ -2,12 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
+use trunkline_secrets::redact_url;
+
 use crate::apps::{App, Source};
 use crate::environment::{Environment, resolve};
 use crate::error::{ConfigError, Result};
 use crate::model::{Config, Launch, ServerEntry};
 use crate::read::{self, is_variable_name};
-use crate::sensitive::{self, redact_url};
 
 /// What kind of thing a target names.
 #[derive(Clone, PartialEq)]
@@ -151,7 +152,7 @@ fn single(name: String, launch: Launch, environment: &Environment) -> Config {
     Config {
         base: environment.cwd.clone(),
         passthrough: true,
-        secrets: sensitive::secrets_of(&launch),
+        secrets: launch.secrets(),
         servers: vec![ServerEntry {
             name,
             place: "the command line".into(),

@@ -1,9 +1,13 @@
-use std::sync::Arc;
+use std::any::Any;
+use std::hash::BuildHasher;
+use std::sync::{Arc, LazyLock};
 
+use rustc_hash::FxBuildHasher;
 use trunkline_proto::headers::Received;
 use trunkline_proto::types::Level;
 use trunkline_proto::{Capabilities, Json, Notification, Reply, Request, Revision};
 
+use crate::connect::Options;
 use crate::{BoxFuture, CancellationToken, User};
 
 /// Who is calling, and the ways back to them while the call runs.
@@ -32,6 +36,24 @@ pub struct Context {
     pub answerer: Option<Arc<dyn Answerer>>,
     /// The `Mcp-Param-*` headers, if the transport requires them.
     pub mirrored: Option<Vec<Received>>,
+    /// What earlier layers have to tell the later ones.
+    pub extensions: Extensions,
+}
+
+/// Values by their type, for one call.
+#[derive(Clone, Default)]
+pub struct Extensions(Vec<Arc<dyn Any + Send + Sync>>);
+
+impl Extensions {
+    /// Adds a value, which hides any earlier one of its type.
+    pub fn insert<T: Any + Send + Sync>(&mut self, value: Arc<T>) {
+        self.0.push(value);
+    }
+
+    /// The value of this type.
+    pub fn get<T: Any + Send + Sync>(&self) -> Option<Arc<T>> {
+        self.0.iter().rfind(|value| value.is::<T>())?.clone().downcast().ok()
+    }
 }
 
 /// A client that stays for more than one request.
@@ -84,6 +106,17 @@ impl Context {
             sink: None,
             answerer: None,
             mirrored: None,
+            extensions: Extensions::default(),
+        }
+    }
+
+    /// What tells one client of a user from another: its session, or without one its `clientInfo`.
+    pub fn client_key(&self) -> u64 {
+        // A client that names none is passed on under our name, and must have the same key at the next node.
+        static OURS: LazyLock<Json> = LazyLock::new(|| Json::of(&Options::default().client_info));
+        match &self.client {
+            Some(client) => client.id,
+            None => FxBuildHasher.hash_one(self.client_info.as_ref().unwrap_or(&OURS).as_bytes()),
         }
     }
 

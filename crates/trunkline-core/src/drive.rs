@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use futures_util::future::try_join_all;
-use trunkline_proto::types::{ResultType, Task, TaskStatus};
-use trunkline_proto::{Fault, Json, Method, Object, Reply, Request, RpcError, code, keys};
+use trunkline_proto::types::{ResultType, Task};
+use trunkline_proto::{Fault, Method, Object, Reply, Request, RpcError, code, keys};
 
 use crate::{Context, Limits, Service};
 
@@ -108,14 +108,8 @@ pub async fn await_task(service: &dyn Service, task_id: &str, cx: &Context) -> R
     let mut wait = Duration::from_millis(20);
     loop {
         let task: Task = service.call(about(Method::GetTask), cx.clone()).await?.decode()?;
-        match task.status {
-            TaskStatus::Completed => return Ok(task.result.unwrap_or_default()),
-            TaskStatus::Failed => {
-                let said = Json::from(task.status_message.unwrap_or("the task failed".into()));
-                return Err(RpcError::from_json(&task.error.unwrap_or(said)));
-            }
-            TaskStatus::Cancelled => return Err(RpcError::fault(Fault::Cancelled, "the task was cancelled")),
-            TaskStatus::Working | TaskStatus::InputRequired => {}
+        if let Some(outcome) = task.outcome() {
+            return outcome;
         }
         let asked = task.input_requests.into_iter().flatten();
         let fresh: Object = asked.filter(|(key, _)| answered.insert(key.clone())).collect();

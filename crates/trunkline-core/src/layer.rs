@@ -26,6 +26,8 @@ pub struct Target {
     pub kind: TargetKind,
     /// The server that has it.
     pub server: String,
+    /// If that server is one of a group: the group's name, and the other replicas'.
+    pub server_aliases: Vec<String>,
     /// The name, URI or method that callers are offered.
     pub name: String,
     /// Every other name that it goes by: its aliases, and `server__original`.
@@ -37,6 +39,16 @@ pub struct Target {
 }
 
 impl Target {
+    /// Every name that it goes by.
+    pub fn names(&self) -> impl Iterator<Item = &String> + Clone {
+        std::iter::once(&self.name).chain(&self.aliases)
+    }
+
+    /// Every name that its server goes by.
+    pub fn servers(&self) -> impl Iterator<Item = &String> + Clone {
+        std::iter::once(&self.server).chain(&self.server_aliases)
+    }
+
     /// Whether it is a prompt, a resource or a tool that is marked read-only.
     pub fn only_reads(&self) -> bool {
         matches!(self.kind, TargetKind::Prompt | TargetKind::Resource) || self.annotations.is_read_only()

@@ -22,10 +22,10 @@ mod seal;
 mod service;
 mod user;
 
-pub use context::{Answerer, ClientLink, Context, Sink};
+pub use context::{Answerer, ClientLink, Context, Extensions, Sink};
 pub use desk::Desk;
 pub use drive::{await_task, drive, drive_to_end, needs_tasks, outcome_of};
-pub use excerpt::{excerpt, mask};
+pub use excerpt::{CUT, excerpt};
 pub use hub::{Hub, Listening, listen, wanted_notices};
 pub use layer::{Layer, Next, Target, TargetKind};
 pub use limits::Limits;

@@ -11,6 +11,8 @@ pub struct User {
     pub name: String,
     /// The groups that rules can name.
     pub groups: Vec<String>,
+    /// The credential says that there are more groups than it lists. A restriction on any group then applies.
+    pub has_unknown_groups: bool,
     /// The token's OAuth scopes. `None` for a credential that has no scopes, and so no such limit.
     pub scopes: Option<Vec<String>>,
     /// Which key or OAuth client was used. It is a name, never the secret.
@@ -31,7 +33,7 @@ impl User {
         Self { name: name.into(), ..Self::default() }
     }
 
-    /// The person who started this process: the caller on stdio, and the holder of its own token.
+    /// The person who started this process: the caller on stdio, and whoever opens the store.
     pub fn local() -> Arc<Self> {
         static LOCAL: LazyLock<Arc<User>> =
             LazyLock::new(|| Arc::new(User { is_admin: true, ..User::named("local") }));

@@ -1,9 +1,11 @@
 //! Running the gateway: its status, its servers' logs, restarts. These are methods, and never tools.
 
 use serde::{Deserialize, Serialize};
-use trunkline_config::{Launch, Off, redact_url};
+use trunkline_config::{Launch, Off};
 use trunkline_core::{BoxFuture, Context, Service};
+use trunkline_guard::{FOR_ADMINISTRATORS, method};
 use trunkline_proto::{Json, Method, Object, Reply, Request, RpcError};
+use trunkline_secrets::redact_url;
 
 use crate::catalogue::Catalogue;
 use crate::upstream::{State, Upstream};
@@ -22,8 +24,11 @@ pub struct Status {
     pub store: String,
     /// Why the last edit of the config is not in force.
     pub rejected_reload: Option<String>,
-    /// The tools that differ from the lock.
+    /// What differs from the lock: tools, prompts, resource templates and instructions.
     pub withheld: Vec<String>,
+    /// The restrictions that name something which does not exist.
+    #[serde(default)]
+    pub idle_rules: Vec<String>,
     /// Its servers.
     pub servers: Vec<ServerStatus>,
 }
@@ -55,7 +60,7 @@ pub struct ServerStatus {
 }
 
 impl Gateway {
-    /// The service for administrators: `trunkline/status`, `/logs`, `/restart` and `/metrics`, and the guards' methods.
+    /// The service for administrators: `trunkline/status`, `/logs`, `/restart`, `/names` and `/metrics`, and the guards' methods.
     pub fn admin(&self) -> impl Service + use<> {
         Admin(self.clone())
     }
@@ -70,6 +75,7 @@ impl Gateway {
             store: self.inner.around.setup.store.place(),
             rejected_reload: self.inner.rejected_reload.lock().clone(),
             withheld: catalogue.withheld.clone(),
+            idle_rules: self.inner.faults.lock().clone(),
             servers: plan.upstreams.iter().map(|upstream| self.server_status(upstream, &catalogue)).collect(),
         }
     }
@@ -122,7 +128,8 @@ impl Gateway {
             Err(Off::Broken(why)) => status.last_error = Some(why.clone()),
             Err(Off::Disabled) => {}
         }
-        status.command = status.command.map(|command| self.inner.around.redact(&command, &[]));
+        let masker = self.inner.around.setup.secrets.masker("");
+        status.command = status.command.map(|command| masker.log(&command, false).into());
         status
     }
 }
@@ -143,11 +150,24 @@ impl Service for Admin {
                     Object::new().with("capabilities", Json::EMPTY_OBJECT).uncached()
                 }
                 "trunkline/status" | "trunkline/metrics" | "trunkline/logs" | "trunkline/restart"
+                | "trunkline/names"
                     if !cx.user.is_admin =>
                 {
-                    return Err(RpcError::denied("this is for administrators only").with_status(403));
+                    return Err(
+                        RpcError::denied(format_args!("this is {FOR_ADMINISTRATORS}")).with_status(403)
+                    );
                 }
                 "trunkline/status" => Object::of(&gateway.status()),
+                "trunkline/names" => Object::of(&gateway.known_names().await),
+                method::BLOCK if cx.user.is_admin => {
+                    let warning = gateway
+                        .inner
+                        .around
+                        .guards
+                        .check_block(&request.params, gateway.known_names().await)
+                        .await?;
+                    gateway.inner.around.guards.admin().call(request, cx).await?.with_some("warning", warning)
+                }
                 "trunkline/metrics" => Object::of(&gateway.inner.metrics.to_json()),
                 "trunkline/logs" => {
                     let (lines, last) =

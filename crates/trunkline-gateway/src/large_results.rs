@@ -37,29 +37,22 @@ impl Kept {
         let (text, data) = (parts.join("\n"), data.filter(|_| fits));
         let room = limit - data.as_ref().map_or(0, |data| data.as_bytes().len());
         let id = match self.keep(&text, user, &settings.limits).await {
-            Ok(Some(id)) => id,
-            Ok(None) => {
-                return Object::tool_error(
-                    "The call ran, but its result is too long to keep (keptResultBytes). Ask for less.",
-                );
-            }
+            Ok(id) => id,
             // The call has run, and a long result is better than none.
             Err(_) => return whole,
         };
-        let mut content = part(Excerpt { text: &text, start: 0, total: text.len() }, &id, 0, room);
-        content.push(Content::link(format!("{URI_PREFIX}{id}"), "The whole result"));
-        // A client checks structured content against the tool's schema, except in an error. Half of it would fail.
-        result
-            .with("content", Json::of(&content))
-            .with_some("structuredContent", data)
-            .with_some("isError", (!fits).then_some(true))
+        let mut content = part(Excerpt { text: &text, start: 0, total: text.len() }, id.as_deref(), 0, room);
+        content.extend(id.map(|id| Content::link(format!("{URI_PREFIX}{id}"), "The whole result")));
+        result.with("content", Json::of(&content)).with_some("structuredContent", data)
     }
 
     pub async fn page(&self, id: &str, offset: usize, user: &User, settings: &Settings) -> Reply {
         let (id, limit) =
             (id.trim_start_matches(URI_PREFIX), settings.max_result_bytes.unwrap_or(usize::MAX));
         Ok(match self.read(id, user, offset, limit).await? {
-            Some(excerpt) => Object::complete().with("content", Json::of(&part(excerpt, id, offset, limit))),
+            Some(excerpt) => {
+                Object::complete().with("content", Json::of(&part(excerpt, Some(id), offset, limit)))
+            }
             None => Object::tool_error("No such result: it has expired, or never was. Call its tool again."),
         })
     }
@@ -85,7 +78,7 @@ fn repeats(data: &Json, text: &str) -> bool {
 }
 
 /// The text from `offset`, as much as fits `limit` once it is escaped, and a note if there is more.
-fn part(excerpt: Excerpt<impl AsRef<str>>, id: &str, offset: usize, limit: usize) -> Vec<Content> {
+fn part(excerpt: Excerpt<impl AsRef<str>>, id: Option<&str>, offset: usize, limit: usize) -> Vec<Content> {
     let (text, total) = (excerpt.text.as_ref(), excerpt.total);
     let start = text.floor_char_boundary(offset.saturating_sub(excerpt.start));
     let room = limit.saturating_sub(NOTE_BYTES).max(limit / 2);
@@ -101,9 +94,11 @@ fn part(excerpt: Excerpt<impl AsRef<str>>, id: &str, offset: usize, limit: usize
     });
     let end = past_room.map_or(text.len(), |(at, _)| start + at);
     let next = excerpt.start + end;
-    let note = format!(
-        "[The call ran, and its result was cut at byte {next} of {total}. For more, call {PAGING_TOOL} with {{\"id\":\"{id}\",\"offset\":{next}}}.]"
-    );
+    let advice = match id {
+        Some(id) => format!("For more, call {PAGING_TOOL} with {{\"id\":\"{id}\",\"offset\":{next}}}."),
+        None => "The rest is too long to keep (keptResultBytes).".into(),
+    };
+    let note = format!("[The call ran, and its result was cut at byte {next} of {total}. {advice}]");
     [Content::text(&text[start..end])]
         .into_iter()
         .chain((next < total).then(|| Content::text(note)))

@@ -13,6 +13,7 @@ pub mod lock;
 mod metrics;
 mod plan;
 mod reload;
+mod review;
 mod routing;
 mod surroundings;
 mod text;
@@ -31,6 +32,7 @@ use trunkline_core::accept::Host;
 use trunkline_core::connect::Tap;
 use trunkline_core::{BoxFuture, Context, Layer, Service, Target, User};
 use trunkline_fleet::{Fleet, News};
+use trunkline_guard::KnownSecrets;
 use trunkline_identity::{Accounts, Gate};
 use trunkline_proto::{Json, Reply, Request, RpcError};
 use trunkline_store::Store;
@@ -39,7 +41,7 @@ pub use upstream::Listing;
 use crate::plan::Plan;
 use crate::surroundings::Surroundings;
 
-/// Makes the tap for the connections to one server, given its name.
+/// Makes the tap for the connections to one server, given its name. A tap sees secrets unmasked.
 pub type Taps = Arc<dyn Fn(&str) -> Arc<dyn Tap> + Send + Sync>;
 
 /// How a gateway runs, beside what its config says.
@@ -61,6 +63,8 @@ pub struct Setup {
     pub audit: bool,
     /// The gateway has one client for its whole life, so a server that is passed through gets its roots.
     pub single_client: bool,
+    /// What must not be shown. The gateway enters its config's secrets and its users' here.
+    pub secrets: Arc<KnownSecrets>,
     /// Sees the traffic towards the servers.
     pub taps: Option<Taps>,
     /// Layers of your own. They see the calls that the rules let through.
@@ -83,6 +87,7 @@ impl Setup {
             use_cache: true,
             audit: false,
             single_client: true,
+            secrets: Arc::default(),
             taps,
             layers,
         })
@@ -93,6 +98,12 @@ impl Setup {
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct SetupError(String);
+
+impl From<trunkline_config::ConfigError> for SetupError {
+    fn from(error: trunkline_config::ConfigError) -> Self {
+        Self::new(error)
+    }
+}
 
 impl SetupError {
     pub(crate) fn new(cause: impl std::fmt::Display) -> Self {
@@ -114,6 +125,9 @@ struct Inner {
     kept: kept::Kept,
     metrics: metrics::Metrics,
     rejected_reload: Mutex<Option<String>>,
+    /// What the last review found.
+    faults: Mutex<Vec<String>>,
+    tasks: routing::FollowedTasks,
     hosts: Mutex<Vec<(Option<String>, Arc<Host>)>>,
 }
 
@@ -125,8 +139,17 @@ impl Gateway {
         let store = &around.setup.store;
         store.migrate(kept::TABLES).await.map_err(SetupError::new)?;
         let returned = routing::ReturnedUris::open(store).await.map_err(SetupError::new)?;
-        let (kept, (metrics, rejected_reload, hosts)) = (kept::Kept(store.clone()), Default::default());
-        let inner = Arc::new(Inner { around, plan, returned, kept, metrics, rejected_reload, hosts });
+        let inner = Arc::new(Inner {
+            kept: kept::Kept(store.clone()),
+            around,
+            plan,
+            returned,
+            metrics: metrics::Metrics::default(),
+            rejected_reload: Mutex::default(),
+            faults: Mutex::default(),
+            tasks: routing::FollowedTasks::default(),
+            hosts: Mutex::default(),
+        });
         let gateway = Self { inner, profile: None };
         gateway.plan().begin(&gateway.inner.around);
         gateway.follow_accounts();
@@ -200,17 +223,6 @@ impl Gateway {
             .cloned())
     }
 
-    /// A message for each rule that matches nothing. There are none until every server's lists are known.
-    pub fn idle_rules(&self) -> Vec<String> {
-        let (plan, cx) = (self.plan(), Context::default());
-        let is_known =
-            |slot: &Arc<plan::Slot>| slot.replicas.iter().any(|replica| replica.listing(&cx).is_some());
-        let rules = trunkline_guard::Rules::new(&plan.config.settings.rules)
-            .ok()
-            .filter(|_| plan.slots.iter().all(is_known));
-        rules.map(|rules| rules.unmatched(self.targets().iter())).unwrap_or_default()
-    }
-
     /// Whether the servers have had their time to start and, in a fleet, the database answers.
     pub fn is_ready(&self) -> bool {
         self.plan().upstreams.iter().all(|upstream| upstream.is_settled())
@@ -231,11 +243,11 @@ impl Gateway {
     fn follow_accounts(&self) {
         let (around, inner) = (self.inner.around.clone(), Arc::downgrade(&self.inner));
         self.inner.around.in_background(async move {
-            let changed = |user: &str, server: &str| {
+            let changed = |user: &str, server: Option<&str>| {
                 let Some(plan) = inner.upgrade().map(|inner| inner.plan.load_full()) else { return };
-                plan.upstream(server)
-                    .into_iter()
-                    .for_each(|upstream| upstream.account_changed(&User::named(user)));
+                let concerned =
+                    plan.upstreams.iter().filter(|it| server.is_none_or(|name| name == it.name()));
+                concerned.for_each(|upstream| upstream.account_changed(&User::named(user)));
             };
             around.accounts.watch(changed).await
         });

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use trunkline_config::Config;
+use trunkline_config::{Config, ConfigError, edit_file};
 use trunkline_proto::Json;
+use trunkline_secrets::{Masker, Treatment};
 
 use crate::{Listing, SetupError};
 
@@ -28,14 +29,27 @@ pub struct Pins {
     /// Its prompts.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub prompts: BTreeMap<String, Value>,
+    /// Its resource templates.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub templates: BTreeMap<String, Value>,
+    /// Its instructions, which may be empty. A lock of 0.2.0 has none, and pins neither them nor templates.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub instructions: Option<String>,
 }
 
 impl Pins {
     /// Pins all that a server offers.
     pub fn of(listing: &Listing) -> Self {
         // Of two with one name the gateway offers the first, so that one must go into the map last.
-        let pin = |definitions: &[Json]| definitions.iter().rev().filter_map(canonical).collect();
-        Self { tools: pin(&listing.tools), prompts: pin(&listing.prompts) }
+        let pin = |all: &[Json], key| {
+            all.iter().rev().filter_map(|definition| canonical(definition, key)).collect()
+        };
+        Self {
+            tools: pin(&listing.tools, "name"),
+            prompts: pin(&listing.prompts, "name"),
+            templates: pin(&listing.templates, "uriTemplate"),
+            instructions: Some(listing.instructions()),
+        }
     }
 }
 
@@ -48,13 +62,34 @@ impl Lock {
     /// The lock of `config`, if it has one. One that cannot be read is an error, and never no lock.
     pub fn load(config: &Config) -> Result<Option<Self>, SetupError> {
         let Some(path) = Self::path(config) else { return Ok(None) };
-        let lock = match std::fs::read_to_string(&path) {
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(None),
-            Err(error) => Err(error.to_string()),
-            Ok(text) => Self::parse(&text),
-        };
-        lock.map(Some)
-            .map_err(|why| SetupError::new(format_args!("cannot use the lock {}: {why}", path.display())))
+        match std::fs::read(&path) {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(None),
+            Err(error) => Err(ConfigError::io("use the lock", &path, error).into()),
+            Ok(bytes) => Ok(Some(Self::read(&path, &bytes, config)?)),
+        }
+    }
+
+    /// Has `change` make a new lock of the present one. Whoever may read the config may read it.
+    pub fn update<E: From<ConfigError>>(
+        config: &Config,
+        path: &Path,
+        mut change: impl FnMut(Self) -> Result<Self, E>,
+    ) -> Result<(), E> {
+        let is_new = !path.exists();
+        edit_file(path, |old| {
+            let old = old.map(|bytes| Self::read(path, bytes, config)).transpose()?;
+            Ok::<_, E>(Some(change(old.unwrap_or_default())?.to_text().into_bytes()))
+        })?;
+        let like_config = |file: &PathBuf| std::fs::set_permissions(path, file.metadata()?.permissions());
+        let shared = config.files.first().filter(|_| is_new).map_or(Ok(()), like_config);
+        Ok(shared.map_err(|error| ConfigError::io("write", path, error))?)
+    }
+
+    /// A lock of 0.2.0 may hold a secret where a list now has a marker.
+    fn read(path: &Path, bytes: &[u8], config: &Config) -> Result<Self, ConfigError> {
+        let (text, masker) = (String::from_utf8_lossy(bytes), Masker::new(config.secrets.clone()));
+        let lock = Self::parse(&masker.json(&text, &|_| Treatment::Search));
+        lock.map_err(|why| ConfigError::io("use the lock", path, why))
     }
 
     fn parse(text: &str) -> Result<Self, String> {
@@ -66,13 +101,6 @@ impl Lock {
             Some(version) if version > VERSION => Err(format!("it has version {version}: upgrade Trunkline")),
             _ => Err(damaged(&"it has no version")),
         }
-    }
-
-    /// Writes the file in one step, so that a running gateway never reads half of it.
-    /// Whoever may read `config_file` may read it.
-    pub fn save(&self, path: &Path, config_file: &Path) -> std::io::Result<()> {
-        trunkline_config::write_private(path, self.to_text().as_bytes())?;
-        std::fs::set_permissions(path, config_file.metadata()?.permissions())
     }
 
     /// It has a value to a line, and spells out what a reviewer could not see.
@@ -89,10 +117,31 @@ impl Lock {
     }
 
     /// Whether `server` may offer a tool with this definition.
-    pub fn admits(&self, server: &str, tool: &Json) -> bool {
-        let pins = self.servers.get(server);
-        canonical(tool).zip(pins).is_some_and(|((name, tool), pins)| pins.tools.get(&name) == Some(&tool))
+    pub fn admits_tool(&self, server: &str, tool: &Json) -> bool {
+        self.servers.get(server).is_some_and(|pins| is_pinned(&pins.tools, tool, "name"))
     }
+
+    /// Whether `server` may offer a prompt with this definition.
+    pub fn admits_prompt(&self, server: &str, prompt: &Json) -> bool {
+        self.servers.get(server).is_some_and(|pins| is_pinned(&pins.prompts, prompt, "name"))
+    }
+
+    /// Whether `server` may offer a resource template with this definition.
+    pub fn admits_template(&self, server: &str, template: &Json) -> bool {
+        let admits =
+            |pins: &Pins| pins.instructions.is_none() || is_pinned(&pins.templates, template, "uriTemplate");
+        self.servers.get(server).is_some_and(admits)
+    }
+
+    /// Whether `server` may give these instructions.
+    pub fn admits_instructions(&self, server: &str, instructions: &str) -> bool {
+        let admits = |pins: &Pins| pins.instructions.as_ref().is_none_or(|pinned| pinned == instructions);
+        self.servers.get(server).is_some_and(admits)
+    }
+}
+
+fn is_pinned(pins: &BTreeMap<String, Value>, definition: &Json, key: &str) -> bool {
+    canonical(definition, key).is_some_and(|(name, definition)| pins.get(&name) == Some(&definition))
 }
 
 fn is_unseen(character: char) -> bool {
@@ -100,8 +149,8 @@ fn is_unseen(character: char) -> bool {
 }
 
 /// A definition's name, and the form in which it is pinned. One that no tree can hold is pinned as its text.
-fn canonical(definition: &Json) -> Option<(String, Value)> {
-    let name = definition.to_object()?.get_str("name")?.into_owned();
+fn canonical(definition: &Json, key: &str) -> Option<(String, Value)> {
+    let name = definition.to_object()?.get_str(key)?.into_owned();
     let mut value = definition.decode().unwrap_or_else(|_| Value::from(definition.text()));
     value.sort_all_objects();
     Some((name, value))
@@ -122,16 +171,16 @@ mod tests {
         let lock = lock_of(r#"{"name":"t","inputSchema":{"maximum":0.1234567890123456789,"title":"é"}}"#);
         let reordered =
             Json::literal(r#"{"inputSchema":{"title":"\u00e9","maximum":0.1234567890123456789},"name":"t"}"#);
-        assert!(lock.admits("s", &reordered) && !lock.admits("other", &reordered));
-        assert!(!lock.admits("s", &Json::literal(r#"{"name":"t","inputSchema":{}}"#)));
+        assert!(lock.admits_tool("s", &reordered) && !lock.admits_tool("other", &reordered));
+        assert!(!lock.admits_tool("s", &Json::literal(r#"{"name":"t","inputSchema":{}}"#)));
     }
 
     #[test]
     fn a_number_too_large_for_a_tree_hides_no_change() {
         let (before, after) =
             (r#"{"name":"t","x":1e999,"title":"a"}"#, r#"{"name":"t","x":1e999,"title":"b"}"#);
-        assert!(lock_of(before).admits("s", &Json::literal(before)));
-        assert!(!lock_of(before).admits("s", &Json::literal(after)));
+        assert!(lock_of(before).admits_tool("s", &Json::literal(before)));
+        assert!(!lock_of(before).admits_tool("s", &Json::literal(after)));
     }
 
     #[test]

@@ -2,13 +2,14 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use parking_lot::{Mutex, RwLock};
 use trunkline_config::settings::{self, ServerSettings};
 use trunkline_config::{Config, Off, ServerEntry};
 use trunkline_core::{CancellationToken, Context, Layer, Limits, Target, User};
+use trunkline_guard::Policy;
 use trunkline_proto::MessageLimits;
 
 use crate::SetupError;
@@ -25,14 +26,13 @@ pub(crate) struct Plan {
     pub limits: Limits,
     pub upstreams: Vec<Arc<Upstream>>,
     pub slots: Vec<Arc<Slot>>,
+    pub policy: Policy,
     pub layers: Vec<Arc<dyn Layer>>,
     /// The layers that run last, on the node that has the server.
     pub beside_server: Vec<Arc<dyn Layer>>,
     pub lock: Option<Lock>,
     /// Fires when a reload has put another plan in this one's place.
     pub replaced: CancellationToken,
-    /// Whether a layer inspects the results of every server.
-    pub guards_results: bool,
     has_per_client: bool,
     by_user: RwLock<HashMap<String, Vec<Remembered>>>,
     /// Callers who see the same lists share one catalogue.
@@ -52,6 +52,12 @@ impl Slot {
     pub fn entry(&self) -> &ServerEntry {
         &self.replicas[0].entry
     }
+
+    /// Each replica's name, and the group's.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        let group = self.entry().settings.group.as_deref();
+        self.replicas.iter().map(|replica| replica.name()).chain(group)
+    }
 }
 
 struct Remembered {
@@ -62,16 +68,18 @@ struct Remembered {
 }
 
 impl Plan {
-    /// Servers whose entries are as in `previous` are carried over, running.
+    /// Servers whose entries are as in `previous` are carried over, running. Nothing changes until [`Self::begin`].
     pub fn new(
         mut config: Config,
         around: &Arc<Surroundings>,
         previous: Option<&Plan>,
     ) -> Result<Self, SetupError> {
         settle_entries(&mut config, around.setup.single_client);
-        let (layers, lock) = (around.layers(&config)?, Lock::load(&config)?);
-        let (beside_server, layers) = layers.into_iter().partition(|layer| layer.runs_beside_server());
-        let (config, limits) = (Arc::new(config.clone()), limits_of(&config.settings.limits));
+        let (limits, config) = (limits_of(&config.settings.limits), Arc::new(config));
+        let policy = around.guards.policy(config.clone(), around.setup.audit).map_err(SetupError::new)?;
+        let lock = Lock::load(&config)?;
+        let (beside_server, layers) =
+            around.layers(&policy).into_iter().partition(|layer| layer.runs_beside_server());
         let upstreams: Vec<_> = (config.servers.iter())
             .map(|entry| {
                 let running =
@@ -81,7 +89,6 @@ impl Plan {
                 unchanged.cloned().unwrap_or_else(|| Upstream::new(entry.clone(), limits, around.clone()))
             })
             .collect();
-        let guards_results = config.settings.untrusted != Default::default();
         let has_per_client =
             config.servers.iter().any(|entry| entry.settings.instance == settings::Instance::PerClient);
         let (slots, (replaced, by_user, recent)) =
@@ -91,11 +98,11 @@ impl Plan {
             limits,
             upstreams,
             slots,
+            policy,
             layers,
             beside_server,
             lock,
             replaced,
-            guards_results,
             has_per_client,
             by_user,
             recent,
@@ -104,6 +111,7 @@ impl Plan {
 
     /// Puts the plan into effect.
     pub fn begin(&self, around: &Surroundings) {
+        self.policy.begin();
         around.config.store(self.config.clone());
         around.accounts.configure(&self.config.servers);
         self.config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
@@ -135,8 +143,11 @@ impl Plan {
         profile: Option<&Arc<str>>,
         cx: &Context,
     ) -> Arc<Catalogue> {
-        let (epoch, client) =
-            (around.epoch(), cx.client.as_ref().filter(|_| self.has_per_client).map(|client| client.id));
+        let client = match around.keeps_clients_apart.load(Relaxed) {
+            true => Some(cx.client_key()),
+            false => cx.client.as_ref().filter(|_| self.has_per_client).map(|client| client.id),
+        };
+        let epoch = around.epoch();
         let is_callers = |known: &Remembered| known.profile.as_ref() == profile && known.client == client;
         let known = self.by_user.read().get(&cx.user.name).and_then(|all| {
             all.iter().find(|known| is_callers(known)).map(|known| (known.epoch, known.catalogue.clone()))

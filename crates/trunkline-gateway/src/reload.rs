@@ -24,12 +24,14 @@ impl Gateway {
             return Err(SetupError::new("`store` and `auth` change only with a restart"));
         }
         let new = Arc::new(Plan::new(config, around, Some(&old))?);
-        new.begin(around);
-        self.inner.plan.store(new.clone());
-        old.replaced.cancel();
+        // First, since a server on its way out has secrets that the new config may lack.
         let dropped =
             old.upstreams.iter().filter(|old| !new.upstreams.iter().any(|kept| Arc::ptr_eq(kept, old)));
         dropped.for_each(|upstream| upstream.retire());
+        new.begin(around);
+        self.inner.plan.store(new.clone());
+        old.replaced.cancel();
+        around.lists_changed();
         for kind in Kind::ANNOUNCED {
             around.publish(None, &Request::bare(kind.change_notice()), |_| true);
         }
@@ -41,14 +43,13 @@ impl Gateway {
     pub fn follow_edits<E: std::fmt::Display>(&self, load: impl Fn() -> Result<Config, E> + Send + 'static) {
         let gateway = self.clone();
         let mut in_force = stamps(&self.config());
+        if !in_force.is_empty() {
+            self.inner.around.in_background(self.clone().keep_reviewing());
+        }
         self.inner.around.in_background(async move {
             let mut last_seen = in_force.clone();
-            let mut are_rules_checked = false;
             while !in_force.is_empty() {
                 tokio::time::sleep(POLL_INTERVAL).await;
-                if gateway.is_ready() && !std::mem::replace(&mut are_rules_checked, true) {
-                    gateway.idle_rules().iter().for_each(|idle| tracing::warn!("{idle}"));
-                }
                 let now = stamps(&gateway.config());
                 // A file that changed since the last look may be half written.
                 if now != std::mem::replace(&mut last_seen, now.clone()) || now == in_force {
@@ -62,7 +63,7 @@ impl Gateway {
                     }
                 }
                 *gateway.inner.rejected_reload.lock() = outcome.err().map(|error| error.to_string());
-                (in_force, are_rules_checked) = (now, false);
+                in_force = now;
             }
         });
     }

@@ -2,18 +2,19 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 use tokio_util::task::TaskTracker;
 use trunkline_config::Config;
 use trunkline_core::{CancellationToken, Context, Hub, Layer, Sealer};
-use trunkline_guard::Guards;
+use trunkline_guard::{Guards, Policy};
 use trunkline_identity::Accounts;
 use trunkline_proto::Notification;
 
 use crate::traces::Traces;
+use crate::upstream::OpenQuestions;
 use crate::{Setup, SetupError};
 
 pub(crate) struct Surroundings {
@@ -26,6 +27,9 @@ pub(crate) struct Surroundings {
     epoch: AtomicU64,
     /// The listeners of each profile.
     hubs: Mutex<HashMap<Option<Arc<str>>, Arc<Hub>>>,
+    pub open_questions: OpenQuestions,
+    /// Whether any server's clients have had to be kept apart.
+    pub keeps_clients_apart: AtomicBool,
     pub stopping: CancellationToken,
     pub supervisors: TaskTracker,
 }
@@ -33,20 +37,33 @@ pub(crate) struct Surroundings {
 impl Surroundings {
     pub async fn open(setup: Setup) -> Result<Arc<Self>, SetupError> {
         let accounts = Accounts::open(&setup.store, setup.gate.clone()).await.map_err(SetupError::new)?;
-        let guards = Guards::open(setup.store.clone()).await.map_err(SetupError::new)?;
-        let (traces, (config, epoch, hubs, stopping, supervisors)) =
-            (Traces::from_environment()?, Default::default());
-        Ok(Arc::new(Self { setup, accounts, guards, traces, config, epoch, hubs, stopping, supervisors }))
+        let guards = Guards::with_secrets(setup.store.clone(), setup.secrets.clone())
+            .await
+            .map_err(SetupError::new)?;
+        setup.secrets.add(setup.gate.iter().flat_map(|gate| gate.secrets()));
+        Ok(Arc::new(Self {
+            setup,
+            accounts,
+            guards,
+            traces: Traces::from_environment()?,
+            config: ArcSwap::default(),
+            epoch: AtomicU64::default(),
+            hubs: Mutex::default(),
+            open_questions: OpenQuestions::default(),
+            keeps_clients_apart: false.into(),
+            stopping: CancellationToken::new(),
+            supervisors: TaskTracker::new(),
+        }))
     }
 
     /// Outermost first. The guards come early so that the audit log has every refusal.
-    pub fn layers(&self, config: &Config) -> Result<Vec<Arc<dyn Layer>>, SetupError> {
+    pub fn layers(&self, policy: &Policy) -> Vec<Arc<dyn Layer>> {
         let mut layers: Vec<_> = self.traces.iter().map(|traces| traces.clone() as Arc<dyn Layer>).collect();
-        layers.extend(self.guards.layers(config, self.setup.audit).map_err(SetupError::new)?);
+        layers.extend(policy.layers().iter().cloned());
         layers.extend(self.setup.gate.as_ref().and_then(|gate| gate.layer()));
         layers.extend(self.setup.layers.iter().cloned());
         layers.push(self.accounts.clone());
-        Ok(layers)
+        layers
     }
 
     pub async fn close(&self) {
@@ -89,12 +106,6 @@ impl Surroundings {
         hubs.iter()
             .filter(|(profile, _)| has_server(profile))
             .for_each(|(_, hub)| hub.publish_to(notice, &entitled));
-    }
-
-    /// Servers repeat their keys in logs and errors.
-    pub fn redact(&self, text: &str, personal: &[String]) -> String {
-        let config = self.config.load();
-        trunkline_core::mask(text, personal.iter().chain(&config.secrets).map(String::as_str))
     }
 }
 

@@ -6,8 +6,7 @@ use trunkline_core::{BoxFuture, Context, Service};
 use trunkline_proto::{Json, Method, Object, Reply, Request, Revision, RpcError};
 use trunkline_store::now_ms;
 
-use crate::audit::{self, End, Outcome, Start};
-use crate::mask::Masker;
+use crate::audit::{self, End, HiddenKeys, Outcome, Start};
 use crate::{Shared, text};
 
 /// The names of the methods of [`Guards::admin`](crate::Guards::admin).
@@ -40,6 +39,10 @@ pub mod method {
     pub const FORGET: &str = "trunkline/undo/prune";
 }
 
+/// Ends the refusal of a caller who is no administrator.
+pub const FOR_ADMINISTRATORS: &str = "for administrators only. Send the administrator's token, which is \
+    TRUNKLINE_ADMIN_TOKEN or the file `admin-token` in the state folder, or a key that was made with --admin";
+
 const MAX_PARAMS_BYTES: usize = 4096;
 const MAX_UNDOABLE_LISTED: u32 = 50;
 
@@ -53,7 +56,7 @@ impl Admin {
         let is_open = matches!(name, method::WAITING | method::APPROVE | method::DECLINE)
             || request.method == Method::Discover;
         if !user.is_admin && !is_open {
-            return Err(RpcError::denied(format_args!("{} is for administrators", text::clip(name, 64))));
+            return Err(RpcError::denied(format_args!("{} is {FOR_ADMINISTRATORS}", text::clip(name, 64))));
         }
         if params.size_hint() > MAX_PARAMS_BYTES {
             return Err(RpcError::invalid_params(format_args!(
@@ -130,7 +133,8 @@ impl Shared {
             approved_by: None,
             arguments: &params.to_json(),
             max_argument_bytes: MAX_PARAMS_BYTES,
-            masker: &Masker::new([], &[]),
+            masker: &self.secrets.masker(&cx.user.name),
+            hidden_keys: &HiddenKeys::new(&[]),
         };
         if let Err(error) =
             self.audit.start(&start, Some(&End { outcome: Outcome::Ok, micros: 0, detail: None })).await

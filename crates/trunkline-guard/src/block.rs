@@ -9,7 +9,7 @@ use trunkline_core::{Target, TargetKind, User};
 use trunkline_proto::RpcError;
 use trunkline_store::{Component, Mirror, Row, Store, now_ms, params};
 
-use crate::text::{matches, names_user};
+use crate::text::Fit;
 
 const TABLES: Component = Component {
     name: "blocks",
@@ -25,7 +25,7 @@ const TOPIC: &str = "blocks";
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum BlockKind {
-    /// Every call to a server.
+    /// Every call to a server, and to the others of its group.
     Server,
     /// A tool, by any of its names.
     Tool,
@@ -63,14 +63,13 @@ pub struct Block {
 
 impl Block {
     fn stops(&self, user: &User, target: &Target) -> bool {
-        let fits = |name: &String| matches(&self.name, name);
-        match self.kind {
-            BlockKind::Server => fits(&target.server),
-            BlockKind::Tool => {
-                target.kind == TargetKind::Tool && (fits(&target.name) || target.aliases.iter().any(fits))
-            }
-            BlockKind::User => names_user(&self.name, user),
-        }
+        let fit = match self.kind {
+            BlockKind::Server => Fit::of_names(&self.name, target.servers()),
+            BlockKind::Tool if target.kind == TargetKind::Tool => Fit::of_names(&self.name, target.names()),
+            BlockKind::Tool => Fit::No,
+            BlockKind::User => Fit::of_user(&self.name, user),
+        };
+        fit != Fit::No
     }
 
     fn from_row(row: &Row) -> trunkline_store::Result<Self> {
@@ -186,7 +185,7 @@ impl Blocks {
     }
 
     pub async fn lift(&self, Block { kind, name, .. }: &Block) -> Result<(), RpcError> {
-        let delete = "DELETE FROM blocks WHERE kind = ?1 AND name = ?2";
+        let delete = "DELETE FROM blocks WHERE kind = ?1 AND lower(name) = lower(?2)";
         if self.store.execute(delete, params![kind.as_str(), name]).await? == 0 {
             let kind = kind.as_str();
             return Err(RpcError::invalid_params(format_args!(

@@ -1,4 +1,4 @@
-//! The layer that every call passes: block, rules, limits and approval, and then the audit log.
+//! The layer that every call passes: block, rules, secrets, limits and approval, and then the audit log.
 //!
 //! They are one layer because the start record names the rule and the approver, and must be committed
 //! after those are known and before the call goes on.
@@ -15,13 +15,14 @@ use trunkline_store::now_ms;
 
 use crate::Shared;
 use crate::approval::{Answer, Approval, Ask};
-use crate::audit::{End, Outcome, Recorded, Start};
-use crate::mask::Masker;
+use crate::audit::{End, HiddenKeys, Outcome, Recorded, Start, TaskRecord};
 use crate::rules::{Rules, Verdict, arguments_of};
 use crate::throttle::{self, Limit, Scope, Slot};
 
 /// What the audit log gives as the rule when a block has decided.
 const BLOCK: &str = "block";
+/// And when the arguments held a secret or a marker.
+const SECRETS: &str = "secrets";
 
 pub struct Gate {
     pub shared: Arc<Shared>,
@@ -29,7 +30,7 @@ pub struct Gate {
     pub settings: Settings,
     /// By server: the limit on each user, and on all together.
     pub server_rates: HashMap<String, [RateSettings; 2]>,
-    pub masker: Masker,
+    pub hidden_keys: HiddenKeys,
     pub is_audited: bool,
     pub has_undo: bool,
 }
@@ -69,7 +70,7 @@ impl Gate {
         limits: &'a [Limit<'a>],
         passage: &mut Passage<'a>,
     ) -> Result<Option<Object>, RpcError> {
-        let Shared { approvals, blocks, throttle, .. } = &*self.shared;
+        let Shared { approvals, blocks, throttle, secrets, .. } = &*self.shared;
         blocks.be_current().await?;
         blocks.check(&cx.user, target).inspect_err(|_| passage.rule = Some(BLOCK))?;
         let verdict = self.rules.decide(&cx.user, target, request);
@@ -77,6 +78,7 @@ impl Gate {
         if verdict.action == Action::Deny {
             return Err(denial(&verdict, target));
         }
+        secrets.check_request(&cx.user, target, request).inspect_err(|_| passage.rule = Some(SECRETS))?;
         if !limits.is_empty() {
             throttle.spend(limits).await?;
         }
@@ -96,12 +98,13 @@ impl Gate {
         Ok(None)
     }
 
-    async fn pass(&self, mut request: Request, cx: Context, next: Next<'_>) -> Reply {
+    async fn pass(&self, mut request: Request, mut cx: Context, next: Next<'_>) -> Reply {
         let (target, began, time) = (next.target, Instant::now(), now_ms());
         let limits = self.limits(&cx.user, target);
         let mut passage = Passage::default();
         let early = self.admit(&mut request, &cx, target, &limits, &mut passage).await.transpose();
 
+        let (audit, masker) = (&self.shared.audit, self.shared.secrets.masker(&cx.user.name));
         let recording = self.is_audited.then(|| {
             let start = Start {
                 time,
@@ -114,14 +117,11 @@ impl Gate {
                 approved_by: passage.approval.as_ref().map(|approval| approval.by.as_str()),
                 arguments: &arguments_of(&request, target),
                 max_argument_bytes: self.settings.audit.max_argument_bytes,
-                masker: &self.masker,
+                masker: &masker,
+                hidden_keys: &self.hidden_keys,
             };
-            match &early {
-                Some(reply) => self.ending(reply, refusal_outcome(reply), began, |end| {
-                    self.shared.audit.start(&start, Some(end))
-                }),
-                None => self.shared.audit.start(&start, None),
-            }
+            let end = early.as_ref().map(|reply| End::of(reply, refusal_outcome(reply), began, &masker));
+            audit.start(&start, end.as_ref())
         });
         // A call that has waited for the store in vain does not wait again for its record.
         let is_store_away = early.as_ref().is_some_and(|reply| reply.as_ref().is_err_and(is_unavailable));
@@ -137,6 +137,9 @@ impl Gate {
             Err(refusal) => (None, Some(refusal)),
         };
 
+        let task = recorded.filter(|_| cx.capabilities.has_tasks());
+        let task = task.map(|call| Arc::new(TaskRecord::new(audit.clone(), masker.clone(), call, began)));
+        task.iter().for_each(|task| cx.extensions.insert(task.clone()));
         let mut reply = match recorded.as_ref().filter(|_| self.has_undo).map(Recorded::id) {
             _ if let Some(refusal) = unrecorded => Err(refusal),
             _ if cx.cancel.is_cancelled() => Err(RpcError::cancelled()),
@@ -145,8 +148,10 @@ impl Gate {
             }
             None => next.call(request, cx).await,
         };
-        if let Some(call) = recorded {
-            self.ending(&reply, Outcome::of(&reply), began, |end| self.shared.audit.end(call, end));
+        match (task, recorded) {
+            (Some(task), _) => task.end(&reply),
+            (None, Some(call)) => audit.end(call, &End::of(&reply, Outcome::of(&reply), began, &masker)),
+            (None, None) => {}
         }
         if let Some(slot) = passage.slot {
             slot.leave().await;
@@ -155,17 +160,6 @@ impl Gate {
             self.shared.approvals.carry(approval, self.settings.limits.state_seconds, result);
         }
         reply
-    }
-
-    fn ending<T>(
-        &self,
-        reply: &Reply,
-        outcome: Outcome,
-        began: Instant,
-        record: impl FnOnce(&End) -> T,
-    ) -> T {
-        let detail = reply.as_ref().err().map(|error| self.masker.text(&error.message));
-        record(&End { outcome, micros: began.elapsed().as_micros() as u64, detail: detail.as_deref() })
     }
 }
 
@@ -194,7 +188,7 @@ impl Layer for Gate {
 
 fn denial(verdict: &Verdict, target: &Target) -> RpcError {
     let why = match (&verdict.failure, verdict.rule.and_then(|rule| rule.settings.reason.as_ref())) {
-        (Some(failure), _) => format!(", whose condition could not be evaluated: {failure}"),
+        (Some(failure), _) => format!(", which could not be evaluated: {failure}"),
         (None, Some(reason)) => format!(": {reason}"),
         (None, None) => String::new(),
     };

@@ -1,5 +1,5 @@
 //! Layers that guard the calls of a gateway or of any server: rules, blocks, approval, audit, rate
-//! limits, untrusted text and undo.
+//! limits, secrets, untrusted text and undo.
 //!
 //! ```
 //! use trunkline_config::Config;
@@ -21,35 +21,37 @@ mod approval;
 mod audit;
 mod block;
 mod gate;
-mod mask;
+mod names;
+mod policy;
 mod rules;
+mod secrets;
 mod text;
 mod throttle;
 mod untrusted;
 mod upkeep;
 
-use std::collections::HashMap;
-use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::AtomicU32;
 
 use tokio_util::sync::DropGuard;
 use trunkline_config::Config;
-use trunkline_config::settings::{ServerSettings, UndoSettings};
-use trunkline_core::{Layer, Service, Target, User};
-use trunkline_proto::RpcError;
+use trunkline_config::settings::UndoSettings;
+use trunkline_core::{Layer, Service};
+use trunkline_proto::{Object, RpcError};
 use trunkline_store::Store;
-use trunkline_undo::{Undo, UndoLayer};
+use trunkline_undo::Undo;
 
 pub use trunkline_undo::{Call as UndoableCall, Effect, Preview, Step};
 
-pub use crate::admin::method;
+pub use crate::admin::{FOR_ADMINISTRATORS, method};
 pub use crate::approval::Waiting;
-pub use crate::audit::{AuditEntry, AuditPage, AuditQuery, Outcome, Verification};
+pub use crate::audit::{AuditEntry, AuditPage, AuditQuery, Outcome, TaskRecord, Verification};
 pub use crate::block::{Block, BlockKind};
-use crate::mask::Masker;
-pub use crate::rules::{CompiledRule, Rules, Verdict};
-pub use crate::text::{fence, matches, printable};
+pub use crate::names::{KnownNames, NameKind, Standing};
+pub use crate::policy::Policy;
+pub use crate::rules::{CompiledRule, Review, Rules, Verdict};
+pub use crate::secrets::{KnownSecrets, mask_members, mask_notices, mask_reply, may_hold_secrets};
+pub use crate::text::{fence, matches, matches_any_case, printable};
 
 /// Why the guards cannot be set up.
 #[derive(Debug, thiserror::Error)]
@@ -73,6 +75,7 @@ struct Shared {
     blocks: Arc<block::Blocks>,
     approvals: approval::Approvals,
     throttle: throttle::Throttle,
+    secrets: Arc<KnownSecrets>,
     undo: Undo,
     /// The latest config's.
     undo_settings: parking_lot::Mutex<UndoSettings>,
@@ -84,6 +87,11 @@ struct Shared {
 impl Guards {
     /// Opens the guards' tables, and starts the tasks that write the log and watch for blocks.
     pub async fn open(store: Store) -> Result<Self, GuardError> {
+        Self::with_secrets(store, Arc::default()).await
+    }
+
+    /// As [`Self::open`], for a caller that masks things too. Each config's secrets are entered in `secrets`.
+    pub async fn with_secrets(store: Store, secrets: Arc<KnownSecrets>) -> Result<Self, GuardError> {
         let audit = Arc::new(audit::Audit::open(store.clone()).await?);
         let blocks = Arc::new(block::Blocks::open(store.clone()).await?);
         let approvals = approval::Approvals::open(store.clone()).await?;
@@ -97,6 +105,7 @@ impl Guards {
             blocks,
             approvals,
             throttle,
+            secrets,
             undo,
             undo_settings,
             retention_days,
@@ -104,55 +113,45 @@ impl Guards {
         })))
     }
 
-    /// The layers for a config, outermost first. Calls are recorded if `audit` and the config both say so.
+    /// Puts a config in force, and gives its layers for a server, outermost first. Calls are recorded if `audit`
+    /// and the config both say so.
     pub fn layers(&self, config: &Config, audit: bool) -> Result<Vec<Arc<dyn Layer>>, GuardError> {
-        let settings = &config.settings;
-        let (mut undo, mut has_undo) = (UndoLayer::new(self.0.undo.clone(), settings.undo.clone()), false);
-        let (mut server_rates, mut untrusted) = (HashMap::new(), HashMap::new());
-        for (name, server) in servers(config) {
-            if !server.undo.is_empty() {
-                let folders = server.undo.iter().map(|folder| undo_folder(config, folder));
-                undo.cover(name, folders)
-                    .map_err(|error| GuardError::Setting(format!("{name}: `undo` names {error}")))?;
-                has_undo = true;
-            }
-            if throttle::is_set(&server.per_user) || throttle::is_set(&server.rate) {
-                server_rates.insert(name.clone(), [server.per_user.clone(), server.rate.clone()]);
-            }
-            untrusted.extend(server.untrusted.clone().map(|own| (name.clone(), own)));
-        }
-        let listed = untrusted.values().chain([&settings.untrusted]).flat_map(|untrusted| &untrusted.secrets);
-        let secrets: Vec<_> =
-            listed.map(|secret| secret.0.clone()).chain(config.secrets.iter().cloned()).collect();
-        let masker = || Masker::new(&secrets, &settings.audit.mask_keys);
-
-        let mut layers: Vec<Arc<dyn Layer>> = vec![Arc::new(gate::Gate {
-            shared: self.0.clone(),
-            rules: Rules::new(&settings.rules)?,
-            settings: settings.clone(),
-            server_rates,
-            masker: masker(),
-            is_audited: audit && settings.audit.enabled,
-            has_undo,
-        })];
-        if let Some(layer) = untrusted::Untrusted::new(settings.untrusted.clone(), untrusted, masker()) {
-            layers.push(Arc::new(layer));
-        }
-        if has_undo {
-            layers.push(Arc::new(undo));
-        }
-        self.0.undo_settings.lock().clone_from(&settings.undo);
-        self.0.audit.syncs_each_commit.store(settings.audit.fsync, Ordering::Relaxed);
-        let retention = settings.audit.retention_days.filter(|_| audit);
-        self.0.retention_days.store(retention.map_or(0, Into::into), Ordering::Relaxed);
-        Ok(layers)
+        let config = Arc::new(config.clone());
+        let policy = self.policy(config.clone(), audit)?;
+        policy.begin();
+        let masking = secrets::Masking { secrets: self.0.secrets.clone(), config };
+        Ok(policy.layers().iter().cloned().chain([Arc::new(masking) as _]).collect())
     }
 
-    /// Refuses what a block stops. It is for a request that reaches a server and passes no layer, such as
-    /// a completion.
-    pub async fn check_blocks(&self, user: &User, target: &Target) -> Result<(), RpcError> {
-        self.0.blocks.be_current().await?;
-        self.0.blocks.check(user, target)
+    /// Checks a config and gets it ready, for a gateway. Nothing changes until [`Policy::begin`].
+    pub fn policy(&self, config: Arc<Config>, audit: bool) -> Result<Policy, GuardError> {
+        Policy::new(self.0.clone(), config, audit)
+    }
+
+    /// Refuses the parameters of a [`method::BLOCK`] whose name fits nothing that is `known` or in the audit log,
+    /// unless they have `force`. Gives a warning if the name cannot be checked.
+    pub async fn check_block(
+        &self,
+        params: &Object,
+        mut known: KnownNames,
+    ) -> Result<Option<String>, RpcError> {
+        let block: Block = params.decode()?;
+        let kind = match block.kind {
+            BlockKind::Server => NameKind::Server,
+            BlockKind::Tool => NameKind::Tool,
+            BlockKind::User => NameKind::User,
+        };
+        if params.is_true("force") || known.standing(kind, &block.name, true) == Standing::Known {
+            return Ok(None);
+        }
+        known.add(kind, audit::names(&self.0.store, block.kind.as_str()).await?);
+        match known.standing(kind, &block.name, true) {
+            Standing::Known => Ok(None),
+            Standing::Unchecked(why) => Ok(Some(why)),
+            Standing::Unknown(why) => Err(RpcError::invalid_params(format_args!(
+                "{why} Nothing was blocked. --force blocks it all the same"
+            ))),
+        }
     }
 
     /// The service that answers the [`method`]s. It checks who is asking.
@@ -166,19 +165,5 @@ impl Guards {
         if let Err(error) = committed.and(self.0.audit.sync().await.map_err(|error| error.to_string())) {
             tracing::error!("the last outcomes may be missing from the audit log: {error}");
         }
-    }
-}
-
-/// Each server's settings under each name that a target may give: its own, and its group's.
-fn servers(config: &Config) -> impl Iterator<Item = (&String, &ServerSettings)> {
-    let entries = config.servers.iter().map(|entry| (&entry.name, &entry.settings));
-    let all = config.settings.servers.iter().chain(entries);
-    all.flat_map(|(name, server)| [name].into_iter().chain(&server.group).map(move |name| (name, server)))
-}
-
-fn undo_folder(config: &Config, folder: &std::path::Path) -> PathBuf {
-    match (folder.strip_prefix("~"), std::env::home_dir()) {
-        (Ok(rest), Some(home)) => home.join(rest),
-        _ => config.base.join(folder),
     }
 }

@@ -16,11 +16,50 @@ pub fn matches(pattern: &str, text: &str) -> bool {
     }
 }
 
-/// Whether `pattern` names the user or, as `group:NAME`, one of the user's groups.
-pub(crate) fn names_user(pattern: &str, user: &User) -> bool {
-    match pattern.strip_prefix("group:") {
-        Some(group) => user.groups.iter().any(|name| matches(group, name)),
-        None => matches(pattern, &user.name),
+/// As [`matches()`], whatever the case. That is how a restriction is read.
+pub fn matches_any_case(pattern: &str, text: &str) -> bool {
+    match pattern.is_ascii() && text.is_ascii() && !pattern.contains('*') {
+        true => pattern.eq_ignore_ascii_case(text),
+        false => matches(&pattern.to_lowercase(), &text.to_lowercase()),
+    }
+}
+
+/// How surely a pattern means something. A restriction needs only `Maybe`, and a permission needs `Yes`.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Fit {
+    No,
+    Maybe,
+    Yes,
+}
+
+impl Fit {
+    pub fn of(surely: bool, maybe: impl FnOnce() -> bool) -> Self {
+        match surely {
+            true => Self::Yes,
+            false if maybe() => Self::Maybe,
+            false => Self::No,
+        }
+    }
+
+    pub fn best(fits: impl Iterator<Item = Self>) -> Self {
+        fits.max().unwrap_or(Self::No)
+    }
+
+    /// How `pattern` fits the best of `names`.
+    pub fn of_names<'a>(pattern: &str, names: impl IntoIterator<Item = &'a String>) -> Self {
+        let fit = |name: &String| Self::of(matches(pattern, name), || matches_any_case(pattern, name));
+        Self::best(names.into_iter().map(fit))
+    }
+
+    /// How `pattern` names the user or, as `group:NAME`, one of the user's groups.
+    pub fn of_user(pattern: &str, user: &User) -> Self {
+        match pattern.split_once(':').filter(|(kind, _)| kind.eq_ignore_ascii_case("group")) {
+            Some((_, group)) if user.has_unknown_groups => {
+                Self::of_names(group, &user.groups).max(Self::Maybe)
+            }
+            Some((_, group)) => Self::of_names(group, &user.groups),
+            None => Self::of_names(pattern, [&user.name]),
+        }
     }
 }
 

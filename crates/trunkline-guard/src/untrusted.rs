@@ -1,46 +1,33 @@
-//! The layer that checks arguments and results against their schemas, masks secrets and fences text.
+//! The layer that checks arguments and results against their schemas, and fences text.
 
-use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use jsonschema::Validator;
 use parking_lot::Mutex;
 use trunkline_config::settings::UntrustedSettings;
-use trunkline_core::{BoxFuture, Context, Layer, Next, Sink, Target, TargetKind};
+use trunkline_core::{BoxFuture, Context, Layer, Next, Target, TargetKind};
 use trunkline_proto::types::ResultType;
-use trunkline_proto::{Json, Notification, Object, Reply, Request, RpcError, code};
+use trunkline_proto::{Json, Object, Reply, Request, code};
 
-use crate::mask::{Masker, Treatment};
 use crate::rules::{arguments_of, check_unambiguous};
 use crate::text::fence;
 
 const MAX_VALIDATORS: usize = 4096;
 const MAX_FAULTS_NAMED: usize = 5;
-/// Members of a content block that are syntax or Base64, where a secret could occur only by chance.
-const NOT_TEXT: [&str; 5] = ["type", "role", "mimeType", "data", "blob"];
 
 pub struct Untrusted {
     general: UntrustedSettings,
     by_server: HashMap<String, UntrustedSettings>,
-    masker: Arc<Masker>,
     validators: Mutex<HashMap<Json, Arc<Validator>>>,
-}
-
-fn touches_results(settings: &UntrustedSettings) -> bool {
-    settings.validate_results || settings.fence || settings.mask_secrets || !settings.secrets.is_empty()
 }
 
 impl Untrusted {
     /// The layer, if any setting needs it.
-    pub fn new(
-        general: UntrustedSettings,
-        by_server: HashMap<String, UntrustedSettings>,
-        masker: Masker,
-    ) -> Option<Self> {
+    pub fn new(general: UntrustedSettings, by_server: HashMap<String, UntrustedSettings>) -> Option<Self> {
         let is_needed =
-            by_server.values().chain([&general]).any(|it| it.validate_arguments || touches_results(it));
-        is_needed.then(|| Self { general, by_server, masker: Arc::new(masker), validators: Mutex::default() })
+            by_server.values().chain([&general]).any(|it| it.validate_arguments || it.inspects_results());
+        is_needed.then(|| Self { general, by_server, validators: Mutex::default() })
     }
 
     /// Checks `value` against the schema under `key` in a tool's definition, if there is one.
@@ -85,15 +72,10 @@ impl Untrusted {
                 )));
             }
         }
-        if touches_results(settings) {
+        if settings.inspects_results() {
             // A task's result is fetched later, by a request that passes no layer.
             cx.capabilities = cx.capabilities.with_tasks(false);
         }
-        let masks = settings.mask_secrets || !settings.secrets.is_empty();
-        if masks && let Some(sink) = cx.sink.take() {
-            cx.sink = Some(Arc::new(MaskedSink { sink, masker: self.masker.clone() }));
-        }
-
         let mut reply = next.call(request, cx).await;
         if let Ok(result) = &mut reply
             && settings.validate_results
@@ -106,11 +88,6 @@ impl Untrusted {
                 target.name
             ));
         }
-        if masks {
-            reply = reply
-                .map(|result| mask_members(&self.masker, result))
-                .map_err(|error| mask_error(&self.masker, error));
-        }
         if settings.fence && target.kind != TargetKind::Prompt {
             fence_reply(&mut reply);
         }
@@ -121,51 +98,6 @@ impl Untrusted {
 impl Layer for Untrusted {
     fn call<'a>(&'a self, request: Request, cx: Context, next: Next<'a>) -> BoxFuture<'a, Reply> {
         Box::pin(self.guarded(request, cx, next))
-    }
-}
-
-fn mask_value(masker: &Masker, value: Json, holds_blocks: bool) -> Json {
-    let treat =
-        |key: &str| if holds_blocks && NOT_TEXT.contains(&key) { Treatment::Keep } else { Treatment::Search };
-    match masker.json(value.text(), treat) {
-        Cow::Owned(masked) => Json::parse(&masked).unwrap_or(Json::NULL),
-        Cow::Borrowed(_) => value,
-    }
-}
-
-fn mask_members(masker: &Masker, object: Object) -> Object {
-    let masked = object.into_iter().map(|(key, value)| {
-        let value = match &*key {
-            "resultType" | "requestState" | "isError" | "ttlMs" | "cacheScope" | "progress" | "total" => {
-                value
-            }
-            key => mask_value(masker, value, matches!(key, "content" | "contents" | "messages")),
-        };
-        (key, value)
-    });
-    masked.collect()
-}
-
-fn mask_error(masker: &Masker, mut error: RpcError) -> RpcError {
-    error.message = masker.text(&error.message).into_owned();
-    error.data = error.data.map(|data| mask_value(masker, data, false));
-    error
-}
-
-/// Masks a call's progress and log messages.
-struct MaskedSink {
-    sink: Arc<dyn Sink>,
-    masker: Arc<Masker>,
-}
-
-impl Sink for MaskedSink {
-    fn notify(&self, Notification { method, params, meta }: Notification) {
-        let (params, meta) = (mask_members(&self.masker, params), mask_members(&self.masker, meta));
-        self.sink.notify(Notification { method, params, meta });
-    }
-
-    fn ready(&self) -> BoxFuture<'_, ()> {
-        self.sink.ready()
     }
 }
 

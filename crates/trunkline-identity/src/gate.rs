@@ -8,15 +8,18 @@ use trunkline_config::settings::AuthSettings;
 use trunkline_core::{Authenticator, BoxFuture, Layer, User};
 use trunkline_oauth::{OAuthClient, ResourceServer};
 use trunkline_proto::RpcError;
+use trunkline_secrets::Secret;
 use trunkline_store::Store;
 use url::Url;
 
 use crate::keyring::Keyring;
-use crate::{Result, keys, options, token};
+use crate::{OwnToken, Result, keys, options, token};
 
-/// Knows a gateway's callers: by its own token, by a named key, or by an identity provider's token.
+const SHORTEST_SAFE_TOKEN: usize = 16;
+
+/// Knows a gateway's callers: by its own tokens, by a named key, or by an identity provider's token.
 pub struct Gate {
-    own_token: String,
+    own_tokens: Vec<(OwnToken, String, Arc<User>)>,
     keyring: Arc<Keyring>,
     pub(crate) public_url: Url,
     pub(crate) oauth: Option<OAuth>,
@@ -40,8 +43,35 @@ impl Gate {
             .ok_or_else(|| RpcError::invalid_params("the public URL must be like https://mcp.example.com"))?;
         let oauth = auth.map(|auth| OAuth::new(auth, &format!("{public_url}mcp")));
         let oauth = oauth.transpose().map_err(|error| RpcError::invalid_params(error).about("auth"))?;
-        let (own_token, keyring) = (token::agreed(store).await?, Keyring::open(store).await?);
-        Ok(Arc::new(Self { own_token, keyring, public_url, oauth }))
+        let (caller, admin) = (OwnToken::Caller.agreed(store).await?, OwnToken::Admin.agreed(store).await?);
+        if caller == admin {
+            return Err(RpcError::invalid_params(
+                "TRUNKLINE_ADMIN_TOKEN must differ from the token that agents get, or they could approve their own calls",
+            ));
+        }
+        let local = User::clone(&User::local());
+        let administrator = User { credential: Some(OwnToken::Admin.file_name().into()), ..local.clone() };
+        let own_tokens = vec![
+            (OwnToken::Caller, caller, User { is_admin: false, ..local }.into()),
+            (OwnToken::Admin, admin, administrator.into()),
+        ];
+        Ok(Arc::new(Self { own_tokens, keyring: Keyring::open(store).await?, public_url, oauth }))
+    }
+
+    /// The gateway's own tokens. A server that can read the state folder must not hand them to a model.
+    pub fn secrets(&self) -> impl Iterator<Item = Secret> {
+        self.own_tokens.iter().map(|(own, token, _)| Secret::new(own.variable(), token))
+    }
+
+    /// One of the gateway's own tokens that is short enough to be guessed.
+    pub fn guessable_token(&self) -> Option<OwnToken> {
+        self.own_tokens.iter().find(|(_, token, _)| token.len() < SHORTEST_SAFE_TOKEN).map(|(own, ..)| *own)
+    }
+
+    /// Whether the key with which a user showed who they are is still theirs. The store is asked.
+    pub(crate) async fn has_key(&self, user: &str, credential: &str) -> Result<bool> {
+        self.keyring.update().await?;
+        Ok(self.keyring.has(user, credential))
     }
 
     /// The layer that checks `toolScopes`, if there are any.
@@ -86,9 +116,12 @@ impl OAuth {
 
 impl Authenticator for Gate {
     fn authenticate<'a>(&'a self, bearer: Option<&'a str>) -> BoxFuture<'a, Result<Arc<User>>> {
+        let is_it = |own: &str| bearer.is_some_and(|token| token.as_bytes().ct_eq(own.as_bytes()).into());
         let user = match (bearer, &self.oauth) {
             (None, _) => Err(self.refusal(None)),
-            (Some(token), _) if token.as_bytes().ct_eq(self.own_token.as_bytes()).into() => Ok(User::local()),
+            _ if let Some((.., user)) = self.own_tokens.iter().find(|(_, own, _)| is_it(own)) => {
+                Ok(user.clone())
+            }
             (Some(key), _) if key.starts_with(keys::PREFIX) => match self.keyring.find_if_current(key) {
                 Some(user) => Ok(user),
                 None => return Box::pin(self.find_in_store(key)),

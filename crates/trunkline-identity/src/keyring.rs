@@ -56,6 +56,11 @@ impl Keyring {
             .map(|live| live.user.clone())
     }
 
+    pub fn has(&self, name: &str, credential: &str) -> bool {
+        let is_it = |user: &User| user.name == name && user.credential.as_deref() == Some(credential);
+        self.live.read().values().any(|live| is_it(&live.user) && !live.key.has_expired())
+    }
+
     pub async fn update(&self) -> Result<()> {
         Ok(self.mirror.refresh(self.read()).await?)
     }

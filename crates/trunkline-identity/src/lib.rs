@@ -12,11 +12,11 @@ mod reseal;
 pub mod terminal;
 mod token;
 
-pub use accounts::{Accounts, sign_in_tool};
+pub use accounts::{Access, Accounts, sign_in_tool};
 pub use gate::Gate;
 pub use keys::{Key, Keys};
 pub use reseal::{Resealed, reseal};
-pub use token::{carry_own_token, own_token};
+pub use token::{OwnToken, carry_own_tokens};
 pub use trunkline_oauth::asks_for_sign_in as needs_sign_in;
 
 type Result<T, E = trunkline_proto::RpcError> = std::result::Result<T, E>;

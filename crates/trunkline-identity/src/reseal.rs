@@ -4,7 +4,7 @@ use trunkline_core::Binding;
 use trunkline_store::{Store, Value, params};
 
 use crate::accounts::{self, Column};
-use crate::{Result, token};
+use crate::{OwnToken, Result, token};
 
 /// What [`reseal`] did.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -16,7 +16,7 @@ pub struct Resealed {
 }
 
 /// Has every node seal with the first secret of `TRUNKLINE_SECRET`, and moves to it all that is kept for good:
-/// users' tokens and values, and the gateway's own token. Gateways may run meanwhile.
+/// users' tokens and values, and the gateway's own tokens. Gateways may run meanwhile.
 pub async fn reseal(store: &Store) -> Result<Resealed> {
     store.switch_secret().await?;
     store.migrate(accounts::TABLES).await?;
@@ -47,9 +47,12 @@ pub async fn reseal(store: &Store) -> Result<Resealed> {
     }
     if store.is_shared() {
         store.migrate(token::TABLES).await?;
-        let sealed = store.query("SELECT max(sealed) FROM own_token", &[]).await?[0].get(0)?;
-        let update = "UPDATE own_token SET sealed = ?1 WHERE sealed = ?2";
-        done.move_one(store, &token::binding(), sealed, update, &[]).await?;
+        for own in OwnToken::ALL {
+            let select = "SELECT max(sealed) FROM own_token WHERE id = ?1";
+            let sealed = store.query(select, params![own as i64]).await?[0].get(0)?;
+            let update = "UPDATE own_token SET sealed = ?1 WHERE sealed = ?2";
+            done.move_one(store, &own.binding(), sealed, update, &[]).await?;
+        }
     }
     store.sync().await?;
     Ok(done)

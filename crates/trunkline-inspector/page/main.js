@@ -58,7 +58,7 @@ function askForToken(refusal) {
     location.reload();
   };
   const open = button("Open", enter, "primary");
-  const advice = "Open the address that Trunkline printed, or enter its token or an administrator's key.";
+  const advice = "Open the address that Trunkline printed, or enter the administrator's token or key.";
   const parts = [
     h("h2", {}, "Trunkline inspector"),
     h("p", {}, advice),

@@ -22,7 +22,14 @@ pub struct Jwt<'a> {
 pub struct Header {
     pub alg: String,
     pub kid: Option<String>,
+    typ: Option<String>,
     crit: Option<Value>,
+}
+
+impl Header {
+    pub fn is_of_access_token(&self) -> bool {
+        self.typ.as_ref().is_some_and(|typ| typ.to_lowercase().trim_start_matches("application/") == "at+jwt")
+    }
 }
 
 /// A public key of a JWK set.

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use trunkline_core::random_id;
 use trunkline_proto::RpcError;
+use trunkline_secrets::{Masker, Secret};
 use url::{Url, form_urlencoded};
 
 use crate::web::{Response, Web, parse_url, shown, well_known, with_path};
@@ -157,8 +158,7 @@ pub fn verdict<'a>(
     }
     let words =
         format!("{} {}", code.unwrap_or_default(), body["error_description"].as_str().unwrap_or_default());
-    let words =
-        secrets.into_iter().filter(|it| !it.is_empty()).fold(words, |words, it| words.replace(it, "***"));
+    let words = Masker::new(secrets.into_iter().map(|it| Secret::anywhere("secret", it))).text(&words);
     let message = format!("{} answered {} {}", shown(endpoint), response.status, printable(&words));
     let is_final = matches!(response.status.as_u16(), 200 | 400 | 401 | 403);
     Err(Refusal { code: code.filter(|_| is_final).map(Into::into), error: failure(message.trim_end()) })

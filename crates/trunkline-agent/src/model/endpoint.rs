@@ -5,7 +5,8 @@ use std::time::Duration;
 use genai::adapter::AdapterKind;
 use genai::resolver::{self, AuthData};
 use genai::{ModelIden, ServiceTarget, webc};
-use trunkline_config::{Environment, redact_url};
+use trunkline_config::Environment;
+use trunkline_secrets::redact_url;
 use url::{Host, Url};
 
 use super::Wire;

@@ -193,9 +193,10 @@ fn belongs(said: &Value, tag: &str) -> Result<()> {
     if said == tag { Ok(()) } else { Err(Astray(format!("{said} came for {tag:?}")).into()) }
 }
 
-/// A legacy server on stdio does not say which call asks, so a question may be about another of the user's.
+/// A legacy server on stdio does not say which call asks, and the modern callers of one user count as one client.
 fn answer(question: &Value, tag: &str) -> Result<Value> {
-    let about = question["params"]["message"].as_str().unwrap_or_default();
+    let message = question["params"]["message"].as_str().unwrap_or_default();
+    let (_server, about) = message.split_once(": ").unwrap_or_default();
     belongs(&about.split(' ').next().into(), tag.split(' ').next().unwrap_or_default())?;
     let fields = question["params"]["requestedSchema"]["properties"].as_object().into_iter().flatten();
     Ok(

@@ -42,7 +42,11 @@ pub fn mixed(random: &mut Rng) -> (&'static str, &'static str) {
         6..30 => "peek",
         _ => "charge",
     };
-    (SERVERS[random.usize(..SERVERS.len())], tool)
+    match (SERVERS[random.usize(..SERVERS.len())], tool) {
+        // A legacy child that several clients share may not ask, since nobody can tell whom.
+        ("oldchild", "confirm") => ("own", tool),
+        call => call,
+    }
 }
 
 /// Makes one call, and enters how it went. Says whether it succeeded.

@@ -6,7 +6,6 @@ mod login;
 use anyhow::Result;
 use trunkline_config::Config;
 use trunkline_gateway::Setup;
-use trunkline_proto::{RpcError, code};
 use trunkline_store::Store;
 
 #[derive(clap::Subcommand)]
@@ -29,12 +28,7 @@ impl Command {
             Self::Logout(args) => args.run().await,
             Self::Keys(args) => args.run().await,
         };
-        outcome.map_err(|error| match error.downcast_ref::<RpcError>() {
-            Some(cause) if cause.code == code::INVALID_PARAMS => {
-                crate::exit::usage(format_args!("{error:#}"))
-            }
-            _ => error,
-        })
+        outcome.map_err(crate::exit::usage_if_invalid)
     }
 }
 

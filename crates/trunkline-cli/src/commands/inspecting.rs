@@ -17,7 +17,7 @@ pub enum Command {
     /// Find what is wrong with a target's names, descriptions, schemas and annotations
     #[command(after_help = "Example: trunkline lint mcp.json --allow name-case --strict")]
     Lint(lint::Args),
-    /// Pin a config's tools, so that a changed one is withheld until it is accepted
+    /// Pin what a config's servers offer, so that a change is withheld until it is accepted
     #[command(after_help = "Example: trunkline lock mcp.json --check")]
     Lock(lock::Args),
     /// Try a target's tools, resources and prompts on a web page

@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use trunkline::Client;
 use trunkline_gateway::{ServerStatus, Status};
+use trunkline_guard::KnownNames;
 use trunkline_proto::{Json, Method, Object, Request};
 use trunkline_store::POSTGRESQL;
 
@@ -122,6 +123,19 @@ pub async fn statuses() -> Vec<Option<Status>> {
     gateways.into_iter().flatten().map(|gateway| gateway.map(|(_, status)| status)).collect()
 }
 
+/// The names that the running gateways know. One that hangs must not keep anybody from blocking it.
+pub async fn known_names() -> KnownNames {
+    let mut known = KnownNames::default();
+    let asking = async {
+        for (gateway, _) in reach().await.into_iter().flatten().flatten() {
+            let names = ask(&gateway, "trunkline/names", Object::new()).await;
+            names.into_iter().flat_map(|names| names.decode()).for_each(|names| known.merge(names));
+        }
+    };
+    let _ = tokio::time::timeout(PATIENCE, asking).await;
+    known
+}
+
 /// For a command without `--config`, which would use a SQLite store that no gateway here reads.
 pub async fn ensure_default_store_counts() -> Result<()> {
     // A gateway that hangs must not keep anybody from blocking it.
@@ -161,6 +175,7 @@ fn describe(status: &Status) -> Vec<String> {
         (!status.withheld.is_empty())
             .then(|| format!("  Withheld until locked: {}", status.withheld.join(", "))),
     );
+    lines.extend(status.idle_rules.iter().map(|fault| format!("  Without effect: {fault}")));
     for ServerStatus { name, state, running, command, folder, path, revision, tools, tokens, last_error } in
         &status.servers
     {

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use trunkline_fleet::nodes_without_first_secret;
 use trunkline_gateway::{Setup, Status};
-use trunkline_identity::{Resealed, carry_own_token, reseal};
+use trunkline_identity::{Resealed, carry_own_tokens, reseal};
 use trunkline_store::{Error, Store};
 
 use super::accounts::StoreChoice;
@@ -71,7 +71,7 @@ async fn copy(store: &Store, url: &str) -> Result<()> {
     let tables = copied.tables.len();
     eprintln!("Copied and compared {rows} rows in {tables} tables of {place}. Set `store` to that URL.");
     // The copy cannot be repeated, so neither step waits on the other's success.
-    let carried = carry_own_token(&copied.store).await;
+    let carried = carry_own_tokens(&copied.store).await;
     reseal_all(&copied.store).await?;
     Ok(carried?)
 }

@@ -31,16 +31,16 @@ fn script(name: &str, settings: Value) -> Value {
 }
 
 /// A folder with a config and a state folder of its own.
-struct Place(tempfile::TempDir);
+pub struct Place(tempfile::TempDir);
 
 impl Place {
-    fn new(servers: Value, settings: Value) -> Self {
+    pub fn new(servers: Value, settings: Value) -> Self {
         let place = Self(tempfile::tempdir().unwrap());
         place.configure(servers, settings);
         place
     }
 
-    fn configure(&self, servers: Value, settings: Value) {
+    pub fn configure(&self, servers: Value, settings: Value) {
         std::fs::write(
             self.path("mcp.json"),
             json!({ "mcpServers": servers, "trunkline": settings }).to_string(),
@@ -48,34 +48,35 @@ impl Place {
         .unwrap();
     }
 
-    fn path(&self, name: &str) -> PathBuf {
+    pub fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }
 
-    fn read(&self, name: &str) -> String {
+    pub fn read(&self, name: &str) -> String {
         std::fs::read_to_string(self.path(name)).unwrap_or_default()
     }
 
-    fn command(&self, args: &[&str]) -> Command {
+    pub fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(TRUNKLINE);
         command
             .args(args)
             .current_dir(self.0.path())
             .env("TRUNKLINE_HOME", self.path("home"))
-            .env_remove("TRUNKLINE_TOKEN");
+            .env_remove("TRUNKLINE_TOKEN")
+            .env_remove("TRUNKLINE_ADMIN_TOKEN");
         command
     }
 
-    fn run(&self, args: &[&str]) -> (i32, String, String) {
+    pub fn run(&self, args: &[&str]) -> (i32, String, String) {
         let Output { status, stdout, stderr } = output_of(&mut self.command(args));
         (status.code().unwrap(), String::from_utf8(stdout).unwrap(), String::from_utf8(stderr).unwrap())
     }
 
-    fn listen(&self) -> Command {
+    pub fn listen(&self) -> Command {
         self.command(&["serve", "mcp.json", "--listen", "127.0.0.1:0", "--no-auth"])
     }
 
-    async fn serve(&self) -> (Server, Client) {
+    pub async fn serve(&self) -> (Server, Client) {
         let gateway = Server::start(&mut self.listen());
         let client = Client::connect(gateway.url()).await.unwrap();
         (gateway, client)

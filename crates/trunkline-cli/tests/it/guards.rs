@@ -45,7 +45,11 @@ impl Office {
 
     fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
-        command.current_dir(&self.0).env("TRUNKLINE_HOME", self.path("state")).env("TRUNKLINE_TOKEN", TOKEN);
+        command
+            .current_dir(&self.0)
+            .env("TRUNKLINE_HOME", self.path("state"))
+            .env("TRUNKLINE_TOKEN", TOKEN)
+            .env("TRUNKLINE_ADMIN_TOKEN", "the-administrators-token");
         command
     }
 
@@ -144,7 +148,7 @@ fn a_denied_call_reaches_its_server_by_no_route() {
     assert!(found.contains("notes__read_file") && !found.contains("\"notes__save\""), "{found}");
     assert!(!output_of(&mut office.trunkline("call mcp.json notes__save path=a content=b")).status.success());
     assert!(office.notes().is_empty());
-    assert_eq!(office.lines("audit --json --outcome denied --tool notes__save").len(), 6);
+    assert_eq!(office.lines("audit --json --outcome denied --tool notes__save").len(), 7);
 
     let tested = output_of(&mut office.trunkline("rules test mcp.json notes__save path=a"));
     assert_eq!((tested.status.code(), &tested.stdout[..]), (Some(1), &b"deny: by rules[0]\n"[..]));
@@ -199,7 +203,9 @@ fn administrators_approve_and_block_on_the_store_or_at_the_url() {
         );
     }
     let mut as_user = office.trunkline(&format!("audit --url {}", gateway.url()));
-    assert!(!output_of(as_user.env("TRUNKLINE_TOKEN", office.run("keys add ada").trim())).status.success());
+    assert!(
+        !output_of(as_user.env("TRUNKLINE_ADMIN_TOKEN", office.run("keys add ada").trim())).status.success()
+    );
 }
 
 #[test]

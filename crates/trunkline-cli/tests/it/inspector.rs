@@ -42,7 +42,10 @@ impl Project {
     fn command(&self, words: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_trunkline"));
         command.args(words.split(' ')).current_dir(&self.0);
-        command.env("TRUNKLINE_HOME", self.0.path().join("home")).env("TRUNKLINE_TOKEN", TOKEN);
+        command
+            .env("TRUNKLINE_HOME", self.0.path().join("home"))
+            .env("TRUNKLINE_TOKEN", CALLERS_TOKEN)
+            .env("TRUNKLINE_ADMIN_TOKEN", TOKEN);
         command
     }
 
@@ -62,6 +65,7 @@ impl Project {
 }
 
 const TOKEN: &str = "a-token-for-these-tests";
+const CALLERS_TOKEN: &str = "the-token-of-an-agent";
 const SECRET: &str = "sk-0123456789abcdefghij";
 
 fn script_path(name: &str) -> String {

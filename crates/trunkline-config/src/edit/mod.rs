@@ -1,15 +1,18 @@
 //! Changing a config while its comments, its layout and all its other keys stay as they are.
 
+mod file;
 mod json;
+mod settle;
 mod toml;
 
 use std::path::{Path, PathBuf};
 
+pub use file::edit_file;
 use serde_json::Value;
 
 use crate::document::{Document, is_toml};
 use crate::error::{ConfigError, Result};
-use crate::files::{decode, read_bytes, replace};
+use crate::files::decode;
 
 /// A file with changes that are not saved yet.
 pub(crate) struct Editor {
@@ -21,18 +24,32 @@ pub(crate) struct Editor {
     crlf: bool,
 }
 
-pub(crate) fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>> {
-    path.exists().then(|| read_bytes(path)).transpose()
-}
-
 impl Editor {
+    /// The config as it is now, for trying a change out.
     pub fn open(path: &Path) -> Result<Self> {
-        let original = read_if_present(path)?;
-        let text = decode(path, original.as_deref().unwrap_or_default())?;
+        let content = if path.exists() { settle::settled(path)? } else { None };
+        Self::new(path, content.as_deref())
+    }
+
+    /// Makes a change, as [`edit_file`] does. Gives what `change` gave when it was last called.
+    pub fn change<T>(path: &Path, mut change: impl FnMut(&mut Self) -> Result<T>) -> Result<T> {
+        let mut outcome = None;
+        edit_file(path, |content| {
+            let mut editor = Self::new(path, content)?;
+            let before = editor.text.clone();
+            outcome = Some(change(&mut editor)?);
+            editor.document()?;
+            Ok::<_, ConfigError>(if editor.text == before { editor.original } else { Some(editor.bytes()) })
+        })?;
+        Ok(outcome.expect("a file is edited only after the change has been worked out"))
+    }
+
+    pub fn new(path: &Path, content: Option<&[u8]>) -> Result<Self> {
+        let text = decode(path, content.unwrap_or_default())?;
         Document::parse(path, &text)?;
         Ok(Self {
             path: path.into(),
-            original,
+            original: content.map(Into::into),
             crlf: text.contains("\r\n"),
             text: text.replace("\r\n", "\n"),
         })
@@ -60,17 +77,5 @@ impl Editor {
     /// What would be saved: UTF-8 without a byte-order mark, which some applications refuse.
     pub fn bytes(&self) -> Vec<u8> {
         if self.crlf { self.text.replace('\n', "\r\n") } else { self.text.clone() }.into_bytes()
-    }
-
-    pub fn save(&self) -> Result<()> {
-        self.document()?;
-        if read_if_present(&self.path)? != self.original {
-            return Err(ConfigError::io(
-                "write",
-                &self.path,
-                "another program has just changed it. Try again.",
-            ));
-        }
-        replace(&self.path, &self.bytes())
     }
 }

@@ -9,10 +9,10 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
+pub(crate) use journal::kept_files;
 pub use journal::uninstall;
 
 use crate::apps::App;
-use crate::edit::Editor;
 use crate::environment::Environment;
 use crate::error::{ConfigError, Result, suggest};
 use crate::files::identity;
@@ -21,7 +21,7 @@ use crate::read::{self, File, Files, Found, Notes, Portable};
 use crate::secrets::Secrets;
 use crate::target::Target;
 use entry::Gateway;
-use journal::Change;
+use journal::{Change, Journal};
 
 /// How to install.
 #[derive(Clone, Debug)]
@@ -45,7 +45,9 @@ pub struct Install {
     /// The config with the servers that the application gets. `None` for a URL.
     pub served: Option<Config>,
     app: App,
-    files: Vec<(Editor, Vec<Change>)>,
+    target: String,
+    options: InstallOptions,
+    files: Vec<(PathBuf, Vec<Change>)>,
     environment: Environment,
 }
 
@@ -123,6 +125,8 @@ impl Install {
             notes,
             served: served.map(Served::into_config),
             app,
+            target: target.into(),
+            options: options.clone(),
             files: Vec::new(),
             environment: environment.clone(),
         };
@@ -141,30 +145,27 @@ impl Install {
                 allowed.extend((!allowed.contains(&options.name)).then(|| options.name.clone()));
                 wanted.push((list.path, Some(allowed.into())));
             }
-            plan.edit(file, wanted)?;
+            plan.edit(file, wanted);
         }
         Ok(plan)
     }
 
-    fn edit(&mut self, file: &File, wanted: Vec<(Vec<String>, Option<Value>)>) -> Result<()> {
+    fn edit(&mut self, file: &File, wanted: Vec<(Vec<String>, Option<Value>)>) {
         let before = |keys: &[String]| file.document.root().at(keys).map(|node| node.value.clone());
         let changes = wanted.into_iter().map(|(keys, after)| Change { before: before(&keys), keys, after });
         let changes: Vec<_> = changes.filter(|change| change.before != change.after).collect();
-        if changes.is_empty() {
-            return Ok(());
+        if !changes.is_empty() {
+            self.changes.push(file.source.path.display().to_string());
+            self.changes.extend(changes.iter().flat_map(Change::lines));
+            self.files.push((file.source.path.clone(), changes));
         }
-        let mut editor = Editor::open(&file.source.path)?;
-        // Additions first, so that they stand where the old entries stood.
-        changes.iter().rev().try_for_each(|change| editor.put(&change.keys, change.after.as_ref()))?;
-        self.changes.push(file.source.path.display().to_string());
-        self.changes.extend(changes.iter().flat_map(Change::lines));
-        self.files.push((editor, changes));
-        Ok(())
     }
 
     /// Backs the files up and changes them. Returns the backups. [`uninstall`] reverses it.
     pub fn apply(self) -> Result<Vec<PathBuf>> {
-        journal::apply(self.app, self.files, &self.environment)
+        let journal = Journal::open(self.app, &self.environment)?;
+        // Another install may have ended while this one waited for the journal.
+        journal.apply(Self::plan(self.app, &self.target, &self.options, &self.environment)?.files)
     }
 }
 

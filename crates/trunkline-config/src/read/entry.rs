@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use trunkline_secrets::{Secret, secrets_in, secrets_in_args};
+
 use super::dialect::TimeUnit;
 use super::layout::Found;
 use super::variables::{Mode, Variables};
@@ -24,6 +26,16 @@ impl<'a> Found<'a> {
             server.launch = Err(Off::Broken(error.0));
         }
         server
+    }
+
+    /// The credentials that stand in the entry of a server that is off. Another server may read the file.
+    pub(super) fn written_secrets(&self) -> Vec<Secret> {
+        let maps = self.node.any(&["env", "headers", "http_headers"]);
+        let named =
+            maps.flat_map(|map| map.members().unwrap_or_default()).chain(self.node.any(&launch::URL_KEYS));
+        let named = named.flat_map(|node| secrets_in(node.key(), &node.text().unwrap_or_default()));
+        let args = self.node.get("args").and_then(|args| args.texts().ok()).unwrap_or_default();
+        named.chain(secrets_in_args(&args)).collect()
     }
 
     pub(super) fn is_disabled(&self) -> Result<bool> {

@@ -1,18 +1,19 @@
 //! The part of an entry that says how to reach the server.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use indexmap::IndexMap;
 
+use super::env_file;
 use super::variables::{Mode, Usage, Variables, is_variable_name};
 use crate::environment::resolve;
-use crate::error::{ConfigError, Result};
+use crate::error::Result;
 use crate::files::read_text;
 use crate::model::Launch;
 use crate::node::Node;
 use crate::target::{locate_program, parse_url, split_command};
 
-const URL_KEYS: [&str; 4] = ["httpUrl", "url", "serverUrl", "baseUrl"];
+pub(super) const URL_KEYS: [&str; 4] = ["httpUrl", "url", "serverUrl", "baseUrl"];
 
 #[derive(PartialEq)]
 enum Transport {
@@ -100,7 +101,12 @@ fn environment(entry: &Node, holder: &Node, variables: &mut Variables) -> Result
     if let Some(node) = entry.get("envFile").filter(|_| variables.mode == Mode::Fill) {
         let path = path(&node, variables)?;
         variables.notes.files.push(path.clone());
-        variables.own = env_file(&path).map_err(|error| node.error(error))?;
+        let text = read_text(&path).map_err(|error| node.error(error))?;
+        let skipped;
+        (variables.own, skipped) = env_file::parse(&text);
+        // The line itself is not quoted: it may hold a secret.
+        let warning = |line| format!("{}, line {line}: skipped, since it is not NAME=value", path.display());
+        variables.notes.warnings.extend(skipped.into_iter().map(warning));
         env.extend(variables.own.clone());
     }
     for item in entry.get("env_vars").map_or(Ok(Vec::new()), |names| names.items())? {
@@ -115,20 +121,6 @@ fn environment(entry: &Node, holder: &Node, variables: &mut Variables) -> Result
     }
     variables.own = env.into_iter().collect();
     Ok(variables.own.clone())
-}
-
-fn env_file(path: &Path) -> Result<Vec<(String, String)>> {
-    let text = read_text(path)?.replace("\r\n", "\n");
-    dotenvy::from_read_iter(text.as_bytes()).collect::<dotenvy::Result<_>>().map_err(|error| {
-        // The parser's message quotes the line, which may hold a secret.
-        let offset =
-            if let dotenvy::Error::LineParse(line, _) = error { text.find(line.trim()) } else { None };
-        let line = text[..offset.unwrap_or(0)].matches('\n').count() + 1;
-        ConfigError(format!(
-            "{}, line {line}: expected NAME=value. Quote a value that has spaces.",
-            path.display()
-        ))
-    })
 }
 
 /// An `env` or header value.

@@ -7,6 +7,7 @@ use super::dialect::Dialect;
 use super::switches::Switches;
 use crate::apps::{App, Source};
 use crate::document::{Document, KeyPath, is_toml};
+use crate::edit::Editor;
 use crate::environment::Environment;
 use crate::error::{Result, distance};
 use crate::files::identity;
@@ -109,13 +110,14 @@ impl<'a> Files<'a> {
         Ok(Self { files: sources.iter().map(read).collect::<Result<_>>()?, environment })
     }
 
-    /// As [`Self::read`], but a file that does not exist yet is empty.
+    /// The one file that `editor` holds.
+    pub fn of(source: &Source, editor: &Editor, environment: &'a Environment) -> Result<Self> {
+        Ok(Self { files: vec![File::new(source.clone(), editor.document()?)], environment })
+    }
+
+    /// For an edit: it waits for a save in progress, and a file that does not exist yet is empty.
     pub fn read_or_empty(sources: &[Source], environment: &'a Environment) -> Result<Self> {
-        let read = |source: &Source| {
-            let path = &source.path;
-            let document = if path.exists() { Document::read(path) } else { Document::parse(path, "") };
-            Ok(File::new(source.clone(), document?))
-        };
+        let read = |source: &Source| Ok(File::new(source.clone(), Editor::open(&source.path)?.document()?));
         Ok(Self { files: sources.iter().map(read).collect::<Result<_>>()?, environment })
     }
 

@@ -2,6 +2,7 @@
 
 mod dialect;
 mod entry;
+mod env_file;
 mod launch;
 mod layout;
 mod nesting;
@@ -11,27 +12,27 @@ mod section;
 mod switches;
 mod variables;
 
-use std::cmp::Reverse;
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 pub(crate) use layout::{File, Files, Found, SECTION};
 pub(crate) use nesting::{leads_to, served_by};
 pub(crate) use portable::Portable;
 pub(crate) use switches::claude_rule;
+use trunkline_secrets::Secret;
 pub(crate) use variables::is_variable_name;
 
 use crate::apps::Source;
 use crate::environment::Environment;
 use crate::error::Result;
 use crate::model::{Config, Launch, Off};
-use crate::sensitive;
 
 /// What reading comes across on its way.
 #[derive(Default)]
 pub(crate) struct Notes {
     pub files: Vec<PathBuf>,
     pub warnings: Vec<String>,
-    pub secrets: Vec<String>,
+    pub secrets: Vec<Secret>,
     /// The stored secrets, once one has been named.
     pub stored: Option<crate::secrets::Index>,
     /// The environment variables that were respelled.
@@ -70,13 +71,15 @@ fn config_alone(files: &Files) -> Result<Config> {
             let error = found.node.error("a remote server cannot be put in a `sandbox`, so it stays off");
             server.launch = Err(Off::Broken(error.0));
         }
-        notes.secrets.extend(server.launch.iter().flat_map(sensitive::secrets_of));
+        notes
+            .secrets
+            .extend(server.launch.as_ref().map_or_else(|_| found.written_secrets(), Launch::secrets));
         servers.push(server);
     }
 
     let Notes { files: extra_files, warnings, mut secrets, .. } = notes;
-    secrets.sort_by_cached_key(|secret| (Reverse(secret.len()), secret.clone()));
-    secrets.dedup();
+    let mut seen = HashSet::new();
+    secrets.retain(|secret| seen.insert((secret.name().to_owned(), secret.value().to_owned())));
     let paths = files.files.iter().map(|file| file.source.path.clone()).chain(extra_files);
     Ok(Config {
         files: paths.collect::<indexmap::IndexSet<_>>().into_iter().collect(),

@@ -5,6 +5,7 @@ use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
 use serde_json::{Map, Value, json};
+use trunkline_secrets::secrets_in;
 
 use super::layout::Found;
 use super::restrictions::intersect;
@@ -14,7 +15,6 @@ use crate::error::Result;
 use crate::files::identity;
 use crate::model::Launch;
 use crate::secrets::Secrets;
-use crate::sensitive::secrets_in;
 
 /// Keys with which an application signs in for itself. The server would not work without them.
 const SIGN_IN_KEYS: [&str; 4] = ["oauth", "auth", "authProviderType", "headersHelper"];
@@ -131,8 +131,8 @@ impl Portable {
         before != (self.include.clone(), self.exclude.len())
     }
 
-    /// Replaces each credential in `env` and the headers by a reference. Returns the secrets to set.
-    pub fn extract_secrets(&mut self, secrets: &Secrets) -> Result<Vec<(String, String)>> {
+    /// Moves each credential in `env` and the headers to a secret. Returns their names.
+    pub fn extract_secrets(&mut self, secrets: &Secrets) -> Result<Vec<String>> {
         let (Launch::Command { env: pairs, .. } | Launch::Url { headers: pairs, .. }) = &mut self.launch;
         let mut extracted = Vec::new();
         for (key, value) in pairs {
@@ -141,17 +141,9 @@ impl Portable {
             }
             let plain = |c: char| if c.is_alphanumeric() || "._-".contains(c) { c } else { '-' };
             let stem: String = format!("{}.{key}", self.name).chars().map(plain).collect();
-            let stem = &stem[..stem.floor_char_boundary(120)];
-            let mut name = stem.to_owned();
-            for number in 2.. {
-                // Another config may use the name for another value.
-                if secrets.get(&name)?.is_none_or(|kept| kept == *value) {
-                    break;
-                }
-                name = format!("{stem}-{number}");
-            }
-            let reference = format!("${{secret:{name}}}");
-            extracted.push((name, std::mem::replace(value, reference)));
+            let name = secrets.keep(&stem[..stem.floor_char_boundary(120)], value)?;
+            *value = format!("${{secret:{name}}}");
+            extracted.push(name);
         }
         Ok(extracted)
     }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 use serde_path_to_error::Segment;
+use trunkline_secrets::{Masker, secrets_in};
 
 use super::Notes;
 use super::layout::{Files, Found, SECTION};
@@ -11,8 +12,7 @@ use super::variables::{Mode, Usage, Variables};
 use crate::document::KeyPath;
 use crate::error::{ConfigError, Result, suggest};
 use crate::node::Node;
-use crate::sensitive::{mask, secrets_in};
-use crate::settings::Settings;
+use crate::settings::{Patterns, Settings};
 
 /// Unset variables in the settings of single servers, by server. They turn off only that one.
 type Faults = HashMap<String, ConfigError>;
@@ -32,12 +32,12 @@ pub(super) fn read(files: &Files, entries: &[Found], notes: &mut Notes) -> Resul
         Variables { file, environment: files.environment, mode: Mode::Fill, notes, own: Vec::new() };
     let mut faults = Faults::new();
     let value = fill(&section, &mut variables, &mut faults)?;
-    let settings = deserialize(value)
-        .map_err(|(keys, message)| section.error_at(&keys, mask(&explain(&message), &notes.secrets)))?;
+    let mask = |text: &str| Masker::new(notes.secrets.clone()).log(text, false).into_owned();
+    let settings =
+        deserialize(value).map_err(|(keys, message)| section.error_at(&keys, mask(&explain(&message))))?;
 
     if let Some(keys) = name_that_cannot_match(&settings) {
-        let message =
-            "a name is empty or has white space at an end, so the rule would pass it by. Correct it.";
+        let message = "a name or a list is empty, or a name has white space at an end, so the rule would pass it by. Correct it.";
         return Err(section.error_at(&keys, message));
     }
 
@@ -51,7 +51,7 @@ pub(super) fn read(files: &Files, entries: &[Found], notes: &mut Notes) -> Resul
     });
     match in_servers.chain(in_profiles).find(|(name, _)| !names().any(|known| known == *name)) {
         Some((name, keys)) => {
-            let shown = mask(name, &notes.secrets);
+            let shown = mask(name);
             let message = format!("no server is named `{}`.{}", shown.escape_debug(), suggest(name, names()));
             Err(section.error_at(&keys, message))
         }
@@ -59,7 +59,7 @@ pub(super) fn read(files: &Files, entries: &[Found], notes: &mut Notes) -> Resul
     }
 }
 
-/// Users, resources and methods have no complete list that would show a rule to be idle.
+/// Users, resources, methods and paths have no complete list that would show a rule to be idle.
 fn name_that_cannot_match(settings: &Settings) -> Option<KeyPath> {
     settings.rules.iter().enumerate().find_map(|(index, rule)| {
         let lists = [
@@ -67,10 +67,11 @@ fn name_that_cannot_match(settings: &Settings) -> Option<KeyPath> {
             ("approvers", &rule.approvers),
             ("resources", &rule.resources),
             ("methods", &rule.methods),
+            ("paths", &rule.paths),
         ];
         let is_wrong = |name: &String| name.is_empty() || name.trim() != name;
-        let (key, _) =
-            lists.iter().find(|(_, names)| names.iter().flat_map(|names| names.as_slice()).any(is_wrong))?;
+        let is_void = |names: &Patterns| names.as_slice().is_empty() || names.as_slice().iter().any(is_wrong);
+        let (key, _) = lists.iter().find(|(_, names)| names.as_ref().is_some_and(is_void))?;
         Some(vec!["rules".into(), index.to_string(), (*key).into()])
     })
 }
@@ -127,8 +128,11 @@ fn fill(node: &Node, variables: &mut Variables, faults: &mut Faults) -> Result<V
             .map(|key| Ok((key, node.get(key).map_or(Ok(Value::Null), |m| fill(&m, variables, faults))?)))
             .collect(),
         Value::String(_) => match (variables.fill(node, Usage::PerUser), &node.path[..]) {
-            (Ok(text), _) => {
-                variables.notes.secrets.extend(secrets_in(node.key(), &text));
+            (Ok(text), path) => {
+                // Elsewhere a key is a tool's name, and a value may be a user's id.
+                if path.iter().any(|key| ["oauth", "client", "store", "webhook"].contains(&key.as_str())) {
+                    variables.notes.secrets.extend(secrets_in(node.key(), &text));
+                }
                 Ok(text.into())
             }
             (Err(error), [_, servers, name, ..]) if servers == "servers" => {

@@ -2,6 +2,8 @@
 
 use std::path::MAIN_SEPARATOR_STR;
 
+use trunkline_secrets::{secrets_in, secrets_of_value};
+
 use super::Notes;
 use super::layout::File;
 use crate::environment::{Environment, resolve};
@@ -9,7 +11,6 @@ use crate::error::{ConfigError, Result};
 use crate::files::read_text;
 use crate::node::Node;
 use crate::secrets::Secrets;
-use crate::sensitive::{MIN_SECRET_LENGTH, secrets_in};
 
 /// What becomes of a variable.
 #[derive(Clone, Copy, PartialEq)]
@@ -197,7 +198,9 @@ impl Variables<'_> {
                 secrets.index()?
             }
         };
-        Ok(self.notes.stored.insert(stored).get(name)?.map(|value| self.keep_secret(value)))
+        let value = self.notes.stored.insert(stored).get(name)?;
+        self.notes.secrets.extend(value.iter().flat_map(|value| secrets_of_value(name, value)));
+        Ok(value)
     }
 
     fn secret(&mut self, name: &str, default: Option<String>) -> Result<String> {
@@ -219,13 +222,10 @@ impl Variables<'_> {
             return Ok(format!("${{file:{}}}", path.display()));
         }
         self.notes.files.push(path.clone());
-        Ok(self.keep_secret(read_text(&path)?.trim().into()))
-    }
-
-    fn keep_secret(&mut self, value: String) -> String {
-        if value.len() >= MIN_SECRET_LENGTH {
-            self.notes.secrets.push(value.clone());
-        }
-        value
+        let text = read_text(&path)?.trim().to_owned();
+        // A file of one line holds a credential. A longer one may be a prompt.
+        let find = if text.contains('\n') { secrets_in } else { secrets_of_value };
+        self.notes.secrets.extend(find(&path.file_stem().unwrap_or_default().to_string_lossy(), &text));
+        Ok(text)
     }
 }

@@ -11,7 +11,7 @@ section! {
     pub struct OAuthSettings {
         /// The id of a client that you registered with the provider.
         pub client_id: Option<String>,
-        /// That client's secret.
+        /// That client's secret. It needs `issuer`.
         pub client_secret: Option<Hidden>,
         /// That client's private key in PEM, as from `${file:key.pem}`, instead of a secret.
         pub private_key: Option<Hidden>,

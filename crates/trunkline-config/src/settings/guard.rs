@@ -21,7 +21,7 @@ pub struct Rule {
     pub resources: Option<Patterns>,
     /// Methods of extensions that Trunkline does not know.
     pub methods: Option<Patterns>,
-    /// Servers, by name.
+    /// Servers, by name or by `group`.
     pub servers: Option<Patterns>,
     /// Users by name, and groups as `group:NAME`.
     pub who: Option<Patterns>,
@@ -33,6 +33,8 @@ pub struct Rule {
     pub idempotent: Option<bool>,
     /// Tools whose `openWorldHint` is this.
     pub open_world: Option<bool>,
+    /// Globs, tried on each string in the arguments, read as a path with dots and links resolved.
+    pub paths: Option<Patterns>,
     /// A CEL condition on `args`, `user`, `groups`, `server` and `name`. If it fails, the call is denied.
     pub when: Option<String>,
     /// What happens to the call.
@@ -152,8 +154,8 @@ section! {
         pub validate_results: bool,
         /// Put the text of results between markers that the text cannot forge.
         pub fence: bool,
-        /// Mask the config's secrets, and those in `secrets`, in results.
-        pub mask_secrets: bool,
+        /// Mask secrets in results. Lists, logs and the audit log are masked whatever this says.
+        pub mask_secrets: bool = true,
         /// More text to mask, in results and in the audit log.
         pub secrets: Vec<Hidden>,
     }
@@ -168,5 +170,17 @@ section! {
         pub burst: Option<NonZeroU32>,
         /// The most calls in progress.
         pub concurrent: Option<NonZeroU32>,
+    }
+}
+
+impl UntrustedSettings {
+    /// Whether secrets are masked in results.
+    pub fn masks(&self) -> bool {
+        self.mask_secrets || !self.secrets.is_empty()
+    }
+
+    /// Whether a layer must see each result.
+    pub fn inspects_results(&self) -> bool {
+        self.validate_results || self.fence
     }
 }

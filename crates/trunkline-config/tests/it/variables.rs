@@ -1,6 +1,9 @@
 //! Variables and secrets.
 
+use std::collections::BTreeSet;
+
 use trunkline_config::secrets::Secrets;
+use trunkline_secrets::Secret;
 
 use crate::home::*;
 
@@ -63,9 +66,30 @@ fn env_prevails_over_an_env_file() {
     assert_eq!(words(&server), ["x", "1"]);
 
     home.write("configs/.env", "A=1\nhunter2 oops\n");
-    let server = home.entry(r#"{"command": "x", "envFile": ".env"}"#);
-    assert_says(broken(&server), &[".env, line 2"]);
-    assert!(!broken(&server).contains("hunter2"));
+    let config = home.config(r#"{"mcpServers": {"s": {"command": "x", "envFile": ".env"}}}"#).unwrap();
+    assert_says(&config.warnings[0], &[".env, line 2"]);
+    assert!(!config.warnings[0].contains("hunter2"));
+}
+
+#[test]
+fn an_env_file_gives_the_values_that_the_application_would() {
+    let home = Home::new();
+    for (line, value) in [
+        ("PW=pa$sword9", "pa$sword9"),
+        (r#"PW={"a":"b#c"}"#, r#"{"a":"b#c"}"#),
+        ("PW=My App", "My App"),
+        (r"PW=C:\Users\me", r"C:\Users\me"),
+        ("PW = it's # mine", "it's # mine"),
+        ("PW: a=b # why", "a=b"),
+        (r#"PW="${HOME}\n#1" # why"#, "${HOME}\n#1"),
+        (r"PW='a\nb'", r"a\nb"),
+        ("PW=\"-----BEGIN\r\nkey=\r\n-----END\"", "-----BEGIN\nkey=\n-----END"),
+        ("PW=", ""),
+    ] {
+        home.write("configs/.env", &format!("{line}\nNEXT=\"1\""));
+        let server = home.entry(r#"{"command": "x", "envFile": ".env"}"#);
+        assert_eq!(pairs(&server), [&format!("PW={value}"), "NEXT=1"], "{line}");
+    }
 }
 
 #[test]
@@ -77,7 +101,7 @@ fn secrets_fill_secrets_and_inputs() {
         "servers": {"s": {"command": "x", "args": ["${secret:api}", "${input:api}", "${input:region}"]}}}"#;
     let config = home.config(text).unwrap();
     assert_eq!(words(&config.servers[0]), ["x", "open sesame", "open sesame", "eu"]);
-    assert_eq!(config.secrets, ["open sesame"]);
+    assert_eq!(config.secrets, [Secret::new("api", "open sesame")]);
     assert_eq!(pairs(&home.entry(&env("${api}"))), ["V=open sesame"]);
     #[cfg(unix)]
     for (path, mode) in [("state", 0o700), ("state/secrets.json", 0o600)] {
@@ -107,7 +131,7 @@ fn a_secret_in_the_wrong_setting_is_in_no_error() {
             let section = format!(r#"{{"pinned": ["${{secret:short}}"], {setting}}}"#);
             let text = format!(r#"{{"mcpServers": {{"s": {{"command": "x"}}}}, "trunkline": {section}}}"#);
             let error = home.config(&text).unwrap_err().to_string();
-            assert!(error.contains("***") && !error.contains("sesame"), "{error}");
+            assert!(error.contains("[trunkline:masked:long]") && !error.contains("sesame"), "{error}");
         }
     }
 }
@@ -145,6 +169,7 @@ fn credentials_are_listed_for_masking_and_stay_out_of_debug() {
             "b": {"url": "https://u:hush-6@a.example/mcp?key=hush-7&v=2025", "headers": {"Authorization": "Bearer hush-8"}}}}"#,
     );
     let config = config.unwrap();
-    assert_eq!(config.secrets, (1..=8).map(|n| format!("hush-{n}")).collect::<Vec<_>>());
+    let found: BTreeSet<_> = config.secrets.iter().map(|secret| secret.value().to_owned()).collect();
+    assert_eq!(found, (1..=8).map(|n| format!("hush-{n}")).collect());
     assert!(!format!("{config:?}").contains("hush"));
 }

@@ -29,7 +29,7 @@ struct Unanswered<'a> {
 impl Drop for Unanswered<'_> {
     fn drop(&mut self) {
         let Self { wire, id, revision, worth_cancelling } = *self;
-        let waited = wire.inbox.calls.lock().waiting.remove(&id).is_some();
+        let waited = wire.inbox.calls.lock().give_up(id);
         let hanging_up_cancels = wire.transport.is_http() && revision.is_some_and(Revision::is_modern);
         if let (true, Ok(runtime)) =
             (waited && worth_cancelling && !hanging_up_cancels, tokio::runtime::Handle::try_current())
@@ -118,7 +118,10 @@ impl Wire {
         }
         let (sender, receiver) = oneshot::channel();
         let answerer = cx.answerer.as_ref().filter(|_| request.method != Method::Listen);
+        let method = &request.method;
+        let may_ask = method.may_ask() || matches!(method, Method::TaskResult | Method::Other(_));
         let waiter = Waiter {
+            asker: (may_ask && self.inbox.legacy_revision.get().is_some()).then(|| cx.client_key()),
             reply: sender,
             sink: cx.sink.clone(),
             answerer: answerer.map(|answerer| (answerer.clone(), cx.capabilities.clone())),

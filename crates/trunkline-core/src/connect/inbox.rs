@@ -33,6 +33,8 @@ pub struct Inbox {
 pub(super) struct Calls {
     pub last_id: u64,
     pub waiting: FxHashMap<u64, Waiter>,
+    /// By client: its latest call that was given up, and when. The server may still be at work on it.
+    pub given_up: FxHashMap<u64, (u64, Instant)>,
     pub ended: Option<RpcError>,
 }
 
@@ -43,6 +45,8 @@ pub(super) struct Waiter {
     pub answerer: Option<(Arc<dyn Answerer>, Capabilities)>,
     pub wants_logs: bool,
     pub client: Option<u64>,
+    /// The client's key, if the request may make a legacy server ask a question.
+    pub asker: Option<u64>,
     /// The legacy task whose result this waits for.
     pub task: Option<Json>,
     pub last_heard: Instant,
@@ -144,12 +148,14 @@ impl Inbox {
     }
 
     pub(super) fn settle(&self, id: u64, reply: Reply) {
-        let waiter = self.calls.lock().waiting.remove(&id);
-        if let Some(waiter) = waiter {
-            // A server does not reply to a call whose question it still waits on.
-            waiter.doubt.iter().for_each(questions::Doubt::raise);
-            let _ = waiter.reply.send(reply);
-        }
+        let mut calls = self.calls.lock();
+        let Some(waiter) = calls.waiting.remove(&id) else {
+            return calls.given_up.retain(|_, (call, _)| *call != id);
+        };
+        drop(calls);
+        // A server does not reply to a call whose question it still waits on.
+        waiter.doubt.iter().for_each(questions::Doubt::raise);
+        let _ = waiter.reply.send(reply);
     }
 
     fn notified(&self, mut notification: Notification, related: Option<u64>) {

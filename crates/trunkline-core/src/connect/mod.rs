@@ -62,6 +62,10 @@ pub trait Tap: Send + Sync {
 
     /// The server sent something that is no message.
     fn noise(&self, text: &str, _cause: &RpcError);
+
+    /// A question was refused, because any of several clients may have caused it. `first` is the
+    /// [`Context::client_key`] of the one that has waited longest.
+    fn clients_collided(&self, _first: u64) {}
 }
 
 /// How to behave towards one server.

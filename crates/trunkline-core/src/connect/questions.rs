@@ -10,13 +10,15 @@ use trunkline_proto::{
     Fault, Json, Message, Method, Object, Reply, Request, Revision, RpcError, code, keys, translate,
 };
 
-use super::inbox::Waiter;
+use super::inbox::{Calls, Waiter};
 use super::{Headers, Inbox};
 use crate::{Answerer, CancellationToken};
 
 const MAX_OPEN: usize = 1024;
 /// A question usually comes this soon after the call, or the answer, that led to it.
 const JUST_NOW: Duration = Duration::from_secs(1);
+/// For this long after a call was given up, a question may still be that call's.
+const AFTERMATH: Duration = Duration::from_secs(10);
 /// The pauses between tries to deliver an answer, which double.
 const FIRST_PAUSE: Duration = Duration::from_millis(125);
 const LAST_PAUSE: Duration = Duration::from_secs(4);
@@ -56,6 +58,27 @@ impl Open {
 
     pub fn withdraw_all(&mut self) {
         self.by_id.drain().for_each(|(_, question)| question.cancel());
+    }
+}
+
+impl Calls {
+    /// Stops waiting for a call. Says whether it had no reply yet.
+    pub fn give_up(&mut self, id: u64) -> bool {
+        let Some(waiter) = self.waiting.remove(&id) else { return false };
+        if let Some(asker) = waiter.asker {
+            self.given_up.retain(|_, (_, when)| when.elapsed() < AFTERMATH);
+            self.given_up.insert(asker, (id, Instant::now()));
+        }
+        true
+    }
+
+    /// The client that has waited longest, if a question that names no call could be another client's too.
+    fn first_of_several(&self) -> Option<u64> {
+        let waiting = || self.waiting.iter().filter_map(|(id, waiter)| Some((id, waiter.asker?)));
+        let (_, first) = waiting().min()?;
+        let lingering = self.given_up.iter().filter(|(_, (_, when))| when.elapsed() < AFTERMATH);
+        let mut askers = waiting().map(|(_, asker)| asker).chain(lingering.map(|(asker, _)| *asker));
+        askers.any(|asker| asker != first).then_some(first)
     }
 }
 
@@ -158,10 +181,13 @@ impl Inbox {
         answer
     }
 
-    /// On stdio a question does not name the call that caused it, so the likeliest one gets it.
+    /// On stdio a question does not name the call that caused it. Among one client's calls, the likeliest gets it.
     fn choose_caller(&self, question: &Request, related: Option<u64>) -> Result<Caller, RpcError> {
         let refuse =
             |why: &str| RpcError::new(code::METHOD_NOT_FOUND, format_args!("{}: {why}", question.method));
+        if question.method == Method::Ping {
+            return Err(refuse("it needs no client"));
+        }
         if self.options.shared || (question.method == Method::ListRoots && !self.offers_roots()) {
             return Err(refuse("this server has several clients, and was not offered that"));
         }
@@ -179,6 +205,13 @@ impl Inbox {
                     .is_some_and(|(_, capabilities)| capabilities.check(question).is_ok())
         };
         let mut calls = self.calls.lock();
+        if let Some(first) = calls.first_of_several().filter(|_| task.is_none() && related.is_none()) {
+            drop(calls);
+            self.options.tap.iter().for_each(|tap| tap.clients_collided(first));
+            return Err(refuse(
+                "several clients have calls in progress, and it names none. Make the call again",
+            ));
+        }
         let mut candidates: Vec<_> =
             calls.waiting.iter_mut().filter(|(id, waiter)| able(**id, waiter)).collect();
         let (share, fewest_open) =

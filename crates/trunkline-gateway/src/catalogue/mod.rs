@@ -9,10 +9,12 @@ use std::sync::{Arc, OnceLock};
 use indexmap::IndexMap;
 use trunkline_config::settings::ServerSettings;
 use trunkline_core::{Context, Target, TargetKind};
+use trunkline_guard::{matches, matches_any_case};
 use trunkline_proto::headers::Mirrored;
 use trunkline_proto::{Json, Object};
 use trunkline_search::{Document, Index};
 
+use crate::lock::Lock;
 use crate::metrics::Series;
 use crate::plan::{Plan, Slot};
 use crate::upstream::Listing;
@@ -30,6 +32,14 @@ impl Source {
         let needs_sign_in = listing.is_none()
             && slot.replicas[0].existing(cx).is_some_and(|instance| instance.needs_sign_in());
         Self { slot: slot.clone(), listing, needs_sign_in }
+    }
+
+    /// Its instructions, if it has any and they are as in the lock.
+    pub fn instructions(&self, plan: &Plan) -> Option<String> {
+        let text = self.listing.as_ref()?.instructions();
+        let is_admitted =
+            plan.lock.as_ref().is_none_or(|lock| lock.admits_instructions(&self.slot.entry().name, &text));
+        (is_admitted && !text.is_empty()).then_some(text)
     }
 }
 
@@ -50,6 +60,8 @@ pub(crate) struct Route {
     pub original: Json,
     /// The server's own definition.
     pub original_definition: Option<Json>,
+    /// The definition that callers get, if that is not the one that the layers see.
+    pub shown_definition: Option<Json>,
     pub mirrored: Mirrored,
     /// It stands in for the tools of a server that the caller has yet to sign in to.
     pub only_signs_in: bool,
@@ -61,12 +73,7 @@ impl Route {
     pub fn unlisted(slot: &Arc<Slot>, kind: TargetKind, name: &str, original: &str) -> Self {
         let under = |server: &str| names::join(server, original);
         let mut aliases: Vec<_> = match kind {
-            TargetKind::Tool | TargetKind::Prompt => slot
-                .replicas
-                .iter()
-                .map(|replica| under(replica.name()))
-                .chain([under(&slot.name), under(&slot.prefix)])
-                .collect(),
+            TargetKind::Tool | TargetKind::Prompt => slot.names().chain([&*slot.prefix]).map(under).collect(),
             _ => vec![original.into()],
         };
         aliases.sort();
@@ -75,24 +82,25 @@ impl Route {
         let target = Target {
             kind,
             server: slot.entry().name.clone(),
+            server_aliases: slot.names().skip(1).map(Into::into).collect(),
             name: name.into(),
             aliases,
             ..Target::default()
         };
-        let (original_definition, mirrored, series) = Default::default();
         Self {
             slot: slot.clone(),
             target,
             original: original.into(),
-            original_definition,
-            mirrored,
+            original_definition: None,
+            shown_definition: None,
+            mirrored: Mirrored::default(),
             only_signs_in: false,
-            series,
+            series: OnceLock::new(),
         }
     }
 
     pub fn definition(&self) -> Option<&Json> {
-        self.target.definition.as_ref()
+        self.shown_definition.as_ref().or(self.target.definition.as_ref())
     }
 }
 
@@ -122,16 +130,18 @@ pub(crate) struct Catalogue {
     pub tools: Table,
     pub prompts: Table,
     pub resources: resources::Resources,
-    /// Tools that differ from the lock, by the names that they would have.
+    /// What differs from the lock, by the names that it would have.
     pub withheld: Vec<String>,
     index: OnceLock<Index>,
 }
 
 impl Catalogue {
     pub fn build(plan: &Plan, sources: Vec<Source>) -> Self {
-        let resources = resources::Resources::build(&sources);
-        let (tools, prompts, withheld, index) = Default::default();
-        let mut catalogue = Self { sources: Vec::new(), tools, prompts, resources, withheld, index };
+        let mut withheld = Vec::new();
+        let resources = resources::Resources::build(&sources, plan.lock.as_ref(), &mut withheld);
+        let (tools, prompts) = Default::default();
+        let mut catalogue =
+            Self { sources: Vec::new(), tools, prompts, resources, withheld, index: OnceLock::new() };
         for source in &sources {
             if source.needs_sign_in && !plan.config.passthrough {
                 catalogue.add(
@@ -144,6 +154,9 @@ impl Catalogue {
             if let Some(listing) = &source.listing {
                 catalogue.add(plan, source, TargetKind::Tool, &listing.tools);
                 catalogue.add(plan, source, TargetKind::Prompt, &listing.prompts);
+                if source.instructions(plan).is_none() && !listing.instructions().is_empty() {
+                    catalogue.withheld.push(format!("the instructions of {}", source.slot.name));
+                }
             }
         }
         Self { sources, ..catalogue }
@@ -175,19 +188,19 @@ impl Catalogue {
             false => names::offered(&slot.prefix, &wished),
         };
         for ((original, mut definition, raw), mut name) in items.into_iter().zip(offered) {
-            let matches = |patterns: &[String]| {
-                patterns.iter().any(|pattern| trunkline_guard::matches(pattern, &original))
-            };
-            if !settings.include.as_deref().is_none_or(matches) || matches(&settings.exclude) {
+            let is_included =
+                |patterns: &[String]| patterns.iter().any(|pattern| matches(pattern, &original));
+            let is_excluded = settings.exclude.iter().any(|pattern| matches_any_case(pattern, &original));
+            if is_excluded || !settings.include.as_deref().is_none_or(is_included) {
                 continue;
             }
             if self.is_taken(plan, slot, kind, &name) {
                 let own = names::prefixes(&[(&slot.name, None)]).concat();
                 name = names::offered(&own, &[&original]).concat();
             }
-            if is_tool
-                && !source.needs_sign_in
-                && plan.lock.as_ref().is_some_and(|lock| !lock.admits(&slot.entry().name, raw))
+            let admits = if is_tool { Lock::admits_tool } else { Lock::admits_prompt };
+            if !source.needs_sign_in
+                && plan.lock.as_ref().is_some_and(|lock| !admits(lock, &slot.entry().name, raw))
             {
                 self.withheld.push(name);
                 continue;
@@ -201,6 +214,11 @@ impl Catalogue {
             }
             (route.target.definition, route.original_definition) =
                 (Some(definition.to_json()), Some(raw.clone()));
+            // A result that is cut cannot fit the schema, and a client would reject it.
+            if plan.config.settings.max_result_bytes.is_some() && definition.remove("outputSchema").is_some()
+            {
+                route.shown_definition = Some(definition.to_json());
+            }
             route.only_signs_in = source.needs_sign_in;
             let table = if is_tool { &mut self.tools } else { &mut self.prompts };
             if !table.listed.contains_key(&name) {

@@ -10,6 +10,7 @@ use trunkline_proto::template::Template;
 use trunkline_proto::{Json, Object};
 
 use super::{Route, Source, names};
+use crate::lock::Lock;
 use crate::plan::Slot;
 
 const SCHEME: &str = "trunkline://";
@@ -27,7 +28,7 @@ pub(crate) struct Resources {
 }
 
 impl Resources {
-    pub fn build(sources: &[Source]) -> Self {
+    pub fn build(sources: &[Source], lock: Option<&Lock>, withheld: &mut Vec<String>) -> Self {
         let names: Vec<_> = sources.iter().map(|source| (source.slot.name.as_str(), None)).collect();
         let labels = names::prefixes(&names)
             .into_iter()
@@ -45,7 +46,12 @@ impl Resources {
             }
         }
         for (slot, listing) in listings() {
-            for (text, definition) in keyed(&listing.templates, "uriTemplate") {
+            let is_admitted =
+                |raw: &Json| lock.is_none_or(|lock| lock.admits_template(&slot.entry().name, raw));
+            let (templates, changed): (Vec<_>, Vec<_>) =
+                listing.templates.iter().cloned().partition(is_admitted);
+            withheld.extend(keyed(&changed, "uriTemplate").map(|(text, _)| text));
+            for (text, definition) in keyed(&templates, "uriTemplate") {
                 let shadows = |(earlier, route): &(Option<Template>, Arc<Route>)| {
                     !Arc::ptr_eq(&route.slot, slot)
                         && (route.target.name == text

@@ -54,7 +54,9 @@ impl Forward {
             request.params.set(key, route.original.clone());
         }
         let must_see_result = self.guards_results();
-        if must_see_result && cx.capabilities.has_tasks() {
+        if cx.capabilities.has_tasks()
+            && (must_see_result || !self.gateway.can_follow_a_task(&self.plan, &cx))
+        {
             cx.capabilities = cx.capabilities.with_tasks(false);
         }
         let (mut tries_left, mut moves_left) =
@@ -82,7 +84,7 @@ impl Forward {
         };
         match ResultType::of(&result) {
             ResultType::InputRequired => self.seal_state(&mut result, &lease, &request, &cx),
-            ResultType::Task => result = self.gateway.offer_task(result, lease.server(), &cx),
+            ResultType::Task => result = self.gateway.offer_task(result, &self.route, &lease, &cx),
             _ if names_uris(&self.plan, route, &result) => {
                 Box::pin(self.gateway.offer_uris(&self.plan, route, &mut result, &cx)).await;
             }
@@ -99,7 +101,8 @@ impl Forward {
     /// A task's result would come back by another request, after these guards have finished.
     fn guards_results(&self) -> bool {
         let settings = &self.route.slot.entry().settings;
-        !settings.undo.is_empty() || settings.untrusted.is_some() || self.plan.guards_results
+        let untrusted = settings.untrusted.as_ref().unwrap_or(&self.plan.config.settings.untrusted);
+        !settings.undo.is_empty() || untrusted.inspects_results()
     }
 
     fn is_repeatable(&self) -> bool {

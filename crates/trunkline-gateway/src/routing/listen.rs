@@ -9,7 +9,7 @@ use futures_util::future::join_all;
 use parking_lot::Mutex;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
-use trunkline_core::{CancellationToken, Context, Sink, listen, wanted_notices};
+use trunkline_core::{CancellationToken, Context, Sink, Target, listen, wanted_notices};
 use trunkline_proto::types::Filter;
 use trunkline_proto::{Method, Notification, Object, Reply, Request, RpcError};
 
@@ -49,6 +49,8 @@ impl Sink for Gate {
 /// A subscription at a server. It keeps that server from being stopped as idle.
 struct Watch {
     plan: Arc<Plan>,
+    /// The resource, or the task's tool.
+    target: Target,
     instance: Arc<Instance>,
     listening: JoinHandle<Reply>,
     /// Fires when another copy has taken the place of the one that is watched.
@@ -97,6 +99,7 @@ impl Gateway {
                 biased;
                 () = watch.superseded.cancelled() => false,
                 _ = &mut watch.listening => false,
+                _ = watch.plan.policy.blocked(&cx.user, &watch.target) => false,
                 () = watch.plan.replaced.cancelled() => true,
             };
             if began.elapsed() > STEADY_TIME {
@@ -130,18 +133,21 @@ impl Gateway {
     async fn watch(&self, subject: &Subject, caller: &Context, gate: &Arc<Gate>) -> Result<Watch, RpcError> {
         let plan = self.plan();
         let refused = || RpcError::invalid_params("it cannot be subscribed to");
-        let (route, lease) = match subject {
+        let (route, target, lease) = match subject {
             Subject::Resource(uri) => {
                 let route = self.find_resource(&plan, uri, caller).await?;
-                let lease = forward::lease(&route.slot, None, caller);
-                (
-                    route.clone(),
-                    plan.offers(&caller.user, &route.target).then_some(lease).ok_or_else(refused)?.await?,
-                )
+                let about = Request::new(Method::Listen, Object::new().with("uri", uri.as_str()));
+                plan.policy.check(&caller.user, &route.target, &about).await?;
+                if !plan.offers(&caller.user, &route.target) {
+                    return Err(refused());
+                }
+                (route.clone(), route.target.clone(), forward::lease(&route.slot, None, caller).await?)
             }
             Subject::Task(id) => {
-                let (route, lease) = self.find_task(&plan, id, caller).await?.confirmed(caller).await?;
-                (Arc::new(route), lease)
+                let found = self.find_task(&plan, &Request::about_task(Method::GetTask, id), caller).await?;
+                let tool = found.tool.clone();
+                let (route, lease) = found.confirmed(caller).await?;
+                (Arc::new(route), tool, lease)
             }
         };
         let original = route.original.as_str().unwrap_or_default().into_owned();
@@ -163,7 +169,10 @@ impl Gateway {
                     });
                     return;
                 }
-                (Method::TaskChanged, _) => notice.params = with_offered_id(&route, notice.params),
+                (Method::TaskChanged, _) => {
+                    route.slot.replicas[0].sign_questions(&mut notice.params);
+                    notice.params = with_offered_id(&route, notice.params);
+                }
                 (Method::ResourceUpdated, Some(uri)) => {
                     let offered = uri
                         .strip_prefix(&original)
@@ -183,6 +192,6 @@ impl Gateway {
         }
         lease.instance.watchers.fetch_add(1, Relaxed);
         let (instance, superseded) = (lease.instance.clone(), lease.superseded.clone());
-        Ok(Watch { plan, instance, listening, superseded, _stop: stop })
+        Ok(Watch { plan, target, instance, listening, superseded, _stop: stop })
     }
 }

@@ -36,7 +36,7 @@ impl Gateway {
         let plan = self.plan();
         if let (true, [only]) = (plan.config.passthrough, plan.slots.as_slice()) {
             match forward::lease(only, None, &cx).await {
-                Ok(lease) => return Ok(lease.connection.discovery().clone().with("cacheScope", "private")),
+                Ok(lease) => return Ok(lease.discovery.clone().with("cacheScope", "private")),
                 Err(error) if !trunkline_identity::needs_sign_in(&error) => return Err(error),
                 Err(_) => {}
             }
@@ -45,21 +45,18 @@ impl Gateway {
         let (catalogue, mut instructions) = (self.catalogue(&plan, &cx), Vec::new());
         let mut capabilities = Json::literal(CAPABILITIES).to_object().unwrap_or_default();
         instructions.extend(plan.config.settings.search.then(|| own_tools::SEARCH_INSTRUCTIONS.to_owned()));
-        for (slot, listing) in
-            catalogue.sources.iter().filter_map(|source| Some((&source.slot, source.listing.as_ref()?)))
-        {
+        for source in &catalogue.sources {
+            let (slot, Some(listing)) = (&source.slot, &source.listing) else { continue };
             let mut own =
                 catalogue.tools.listed.values().filter(|route| route.slot.name == slot.name).peekable();
             let is_hidden = own.peek().is_some() && !own.any(|route| plan.offers(&cx.user, &route.target));
-            if let Some(text) =
-                listing.discovery.get_str("instructions").filter(|text| !text.trim().is_empty() && !is_hidden)
-            {
+            if let Some(text) = source.instructions(&plan).filter(|_| !is_hidden) {
                 let naming = if slot.prefix.is_empty() {
                     String::new()
                 } else {
                     format!(" (its tools' names begin with `{}__`)", slot.prefix)
                 };
-                instructions.push(format!("## {}{naming}\n\n{}", slot.name, text.trim()));
+                instructions.push(format!("## {}{naming}\n\n{text}", slot.name));
             }
             for key in ["extensions", "experimental"] {
                 let declared = listing.capabilities().to_object().get_object(key);

@@ -1,6 +1,7 @@
 //! A request's way: find its server by table, pass the layers, forward.
 
 mod attempt;
+mod followed;
 mod forward;
 mod listen;
 mod lists;
@@ -12,6 +13,7 @@ mod uris;
 use std::sync::Arc;
 
 pub(crate) use attempt::Attempt;
+pub(crate) use followed::FollowedTasks;
 use futures_util::future::join_all;
 pub(crate) use own_tools::{definitions as own_definitions, own_tools};
 pub(crate) use returned::ReturnedUris;
@@ -155,7 +157,7 @@ impl Gateway {
         if !plan.offers(&cx.user, &route.target) {
             return Err(RpcError::invalid_params("`ref` names no prompt or resource template"));
         }
-        self.inner.around.guards.check_blocks(&cx.user, &route.target).await?;
+        plan.policy.check(&cx.user, &route.target, &request).await?;
         reference.set(key, route.original.clone());
         request.params.set("ref", reference);
         match forward::lease(&route.slot, None, &cx).await?.call(request, cx).await {
@@ -186,7 +188,7 @@ impl Gateway {
         let (list, noun) =
             if kind == TargetKind::Tool { (Kind::Tools, "tool") } else { (Kind::Prompts, "prompt") };
         let could_have = |slot: &&Arc<crate::plan::Slot>| {
-            [&slot.prefix, &slot.name].iter().any(|prefix| names::may_belong(prefix, name))
+            slot.names().chain([&*slot.prefix]).any(|prefix| names::may_belong(prefix, name))
         };
         let slots: Vec<_> = plan.slots_in(self.profile.as_ref()).filter(could_have).collect();
         let reached = join_all(slots.iter().map(|slot| async {

@@ -11,6 +11,7 @@ use trunkline_core::{Binding, CancellationToken, Context, Limits, User};
 use trunkline_fleet::{Home, Loan, News, ServerCopy};
 use trunkline_proto::{Json, Revision, RpcError};
 
+use super::screen::Screen;
 use super::{Instance, Kind, Lease, Place, Running, State, Upstream};
 
 /// The home's time limits run out this much before the borrower's, because only the home can probe the server.
@@ -79,20 +80,25 @@ impl Instance {
     /// Borrows the copy if it lives on another node, and else runs it here, by `dialling`.
     pub(super) async fn run_at_home(
         &self,
+        screen: &Arc<Screen>,
         dialling: impl Future<Output = Result<Connection, RpcError>>,
     ) -> Result<Running, RpcError> {
         // A session's own copy is wherever the session is.
         let fleet = self.upstream.around.setup.fleet.as_ref().filter(|_| self.client.is_none());
-        let Some(fleet) = fleet else { return Ok(Running::direct(dialling.await?, None)) };
+        let Some(fleet) = fleet else { return Ok(Running::direct(dialling.await?, screen, None)) };
         let home = fleet.home_of(&self.copy()).await;
         self.is_elsewhere.store(!matches!(home, Ok(Home::Here(_))), Relaxed);
         match home? {
-            Home::Here(tenure) => Ok(Running::direct(dialling.await?, Some(tenure))),
-            Home::Elsewhere(loan) => self.borrow(loan).await,
+            Home::Here(tenure) => Ok(Running::direct(dialling.await?, screen, Some(tenure))),
+            Home::Elsewhere(loan) => self.borrow(screen.clone(), loan).await,
         }
     }
 
-    async fn borrow(&self, Loan { node, address, about, stream }: Loan) -> Result<Running, RpcError> {
+    async fn borrow(
+        &self,
+        screen: Arc<Screen>,
+        Loan { node, address, about, stream }: Loan,
+    ) -> Result<Running, RpcError> {
         let user = crate::printable(&self.user.name);
         self.upstream
             .log
@@ -101,11 +107,14 @@ impl Instance {
         let options = Options {
             revision: Some(Revision::LATEST),
             limits: between_nodes(self.upstream.limits),
-            tap: self.recorder.load_full().map(|recorder| recorder as _),
+            tap: Some(screen.clone()),
             ..Options::default()
         };
+        let connection = Connection::open(&over_stream(stream), options).await?;
         Ok(Running {
-            connection: Connection::open(&over_stream(stream), options).await?,
+            discovery: screen.discovery(&connection),
+            connection,
+            screen,
             revision: Revision::parse(&revision).unwrap_or(Revision::LATEST),
             place: Place::Borrowed { node, is_fresh },
             superseded: CancellationToken::new(),
@@ -115,7 +124,7 @@ impl Instance {
     /// The copy on a node that asked a question and has begun to drain since, if it is still there.
     pub async fn lease_on(self: &Arc<Self>, node: &str) -> Option<Lease> {
         let loan = self.upstream.around.setup.fleet.as_ref()?.former_home(node, &self.copy()).await?;
-        Some(Lease::new(self, self.borrow(loan).await.ok()?.into()))
+        Some(Lease::new(self, self.borrow(self.screen.load_full()?, loan).await.ok()?.into()))
     }
 
     /// Has the other nodes follow this copy, if it lives here. Until then they list what a fresh one would.

@@ -10,10 +10,11 @@ use trunkline_core::Credentials;
 use trunkline_core::connect::{Connection, Dial, Options};
 use trunkline_core::process::{Prepared, Spawn, clean_command};
 use trunkline_http::client::Remote;
+use trunkline_identity::Access;
 use trunkline_proto::{Fault, Revision, RpcError};
 use trunkline_sandbox::{Places, confine};
 
-use super::log::Recorder;
+use super::screen::Screen;
 use super::{Instance, Running, Upstream};
 use crate::lock::Lock;
 
@@ -24,12 +25,12 @@ const MAX_DEPTH: u32 = 4;
 impl Instance {
     pub(super) async fn connect(&self) -> Result<(Running, Option<Arc<dyn Credentials>>), RpcError> {
         let (upstream, around) = (&self.upstream, &self.upstream.around);
-        let (launch, credentials) = around.accounts.prepare(&self.user, &upstream.entry).await?;
-        let secrets = filled_in(&launch, upstream);
+        let Access { launch, credentials, secrets } =
+            around.accounts.prepare(&self.user, &upstream.entry).await?;
         self.is_personal.store(!secrets.is_empty(), Relaxed);
-        let further = around.setup.taps.as_ref().map(|taps| taps(upstream.name()));
-        let recorder = Arc::new(Recorder { upstream: upstream.clone(), secrets, further });
-        self.recorder.store(Some(recorder.clone()));
+        let screen = Screen::new(upstream, &self.user.name, &secrets);
+        self.screen.store(Some(screen.clone()));
+        let credentials = credentials.map(|credentials| screen.watch(credentials));
 
         let known = self.listing.load_full().or_else(|| upstream.baseline.load_full());
         let was_legacy = known
@@ -40,13 +41,13 @@ impl Instance {
         let keeps_state = expect_legacy
             || matches!(launch, Launch::Command { .. })
             || !upstream.entry.settings.undo.is_empty();
-        let dialling = self.dial(launch, credentials.clone(), recorder, expect_legacy);
+        let dialling = self.dial(launch, credentials.clone(), screen.clone(), expect_legacy);
         let running = if keeps_state {
-            self.run_at_home(dialling).await?
+            self.run_at_home(&screen, dialling).await?
         } else {
             match dialling.await? {
-                modern if modern.revision().is_modern() => Running::direct(modern, None),
-                legacy => self.run_at_home(std::future::ready(Ok(legacy))).await?,
+                modern if modern.revision().is_modern() => Running::direct(modern, &screen, None),
+                legacy => self.run_at_home(&screen, std::future::ready(Ok(legacy))).await?,
             }
         };
         Ok((running, credentials))
@@ -56,7 +57,7 @@ impl Instance {
         &self,
         launch: Launch,
         credentials: Option<Arc<dyn Credentials>>,
-        recorder: Arc<Recorder>,
+        screen: Arc<Screen>,
         expect_legacy: bool,
     ) -> Result<Connection, RpcError> {
         let (upstream, around) = (&self.upstream, &self.upstream.around);
@@ -67,7 +68,7 @@ impl Instance {
             roots: self.client.as_ref().map(|client| client.answerer.clone()),
             limits: upstream.limits,
             sealer: around.sealer().clone(),
-            tap: Some(recorder.clone()),
+            tap: Some(screen.clone()),
             ..Options::default()
         };
         let dial: Box<dyn Dial> = match launch {
@@ -86,7 +87,7 @@ impl Instance {
                 ));
                 Box::new(Spawn::new(
                     move || first.lock().take().unwrap_or_else(&prepare),
-                    move |line| recorder.stderr(line),
+                    move |line| screen.stderr(line),
                 ))
             }
         };
@@ -130,21 +131,4 @@ impl Upstream {
             self.entry.settings.sandbox.as_ref().map(|settings| confine(&mut command, settings, places));
         Ok((command, Box::new(sandbox.transpose().map_err(|error| refuse(&error))?)))
     }
-}
-
-/// The values of a user that were put into the entry.
-fn filled_in(launch: &Launch, upstream: &Upstream) -> Vec<String> {
-    fn values(launch: &Launch) -> &[(String, String)] {
-        let (Launch::Command { env: pairs, .. } | Launch::Url { headers: pairs, .. }) = launch;
-        pairs
-    }
-    let written = upstream.entry.launch.as_ref().map(values).unwrap_or_default();
-    let own = values(launch).iter().zip(written).filter(|(filled, written)| filled != written);
-    let bare = |filled: &str, written: &str| {
-        let (before, after) = (written.split("${").next()?, written.rsplit('}').next()?);
-        Some(filled.strip_prefix(before)?.strip_suffix(after)?.to_owned())
-    };
-    own.map(|((_, filled), (_, written))| bare(filled, written).unwrap_or(filled.clone()))
-        .filter(|value| !value.is_empty())
-        .collect()
 }

@@ -8,11 +8,11 @@ use arc_swap::ArcSwapOption;
 use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 use trunkline_config::{Launch, settings};
-use trunkline_core::{ClientLink, Context, Hub, User, list_all};
+use trunkline_core::{CancellationToken, ClientLink, Context, Hub, User, fired, list_all};
 use trunkline_identity::needs_sign_in;
 use trunkline_proto::{Capabilities, Fault, Json, Object, Request, RpcError, code};
 
-use super::log::Recorder;
+use super::screen::Screen;
 use super::{Kind, Lease, Listing, Running, Upstream};
 
 /// How long a list waits for a running server before it shows what that server said last.
@@ -32,16 +32,24 @@ pub(crate) enum State {
     Gone,
 }
 
+pub(super) struct Apart {
+    pub client_key: u64,
+    /// Fires when the client has gone, if it has a session.
+    pub closed: Option<CancellationToken>,
+}
+
 pub(crate) struct Instance {
     pub(super) upstream: Arc<Upstream>,
     pub user: Arc<User>,
     pub(super) client: Option<Arc<ClientLink>>,
+    /// Set if it serves one client only because that client has had to be kept apart.
+    pub(super) apart: Option<Apart>,
     /// What a legacy server is told that its client can do.
     pub(super) capabilities: Capabilities,
     pub(super) created: Instant,
     pub(super) state: watch::Sender<State>,
     pub(super) listing: ArcSwapOption<Listing>,
-    pub(super) recorder: ArcSwapOption<Recorder>,
+    pub(super) screen: ArcSwapOption<Screen>,
     /// Whether it runs with this user's own token or keys.
     pub is_personal: AtomicBool,
     /// Whether another node has it, or could not be asked.
@@ -59,10 +67,12 @@ pub(crate) struct Instance {
 }
 
 impl Instance {
-    pub(super) fn new(upstream: Arc<Upstream>, cx: &Context) -> Arc<Self> {
+    pub(super) fn new(upstream: Arc<Upstream>, cx: &Context, client_key: Option<u64>) -> Arc<Self> {
         let sharing = upstream.entry.settings.instance;
         let user = if sharing == settings::Instance::Shared { User::local() } else { cx.user.clone() };
         let client = cx.client.clone().filter(|_| sharing == settings::Instance::PerClient);
+        let closed = cx.client.as_ref().map(|client| client.closed.clone());
+        let apart = client_key.filter(|_| client.is_none()).map(|client_key| Apart { client_key, closed });
         // Any of a user's clients may call, so a question is checked against the caller when it comes.
         let any_client = r#"{"elicitation":{"form":{},"url":{}},"sampling":{"tools":{}},
             "extensions":{"io.modelcontextprotocol/ui":{"mimeTypes":["text/html;profile=mcp-app"]}}}"#;
@@ -79,7 +89,7 @@ impl Instance {
         let (capabilities, created, state) =
             (capabilities.into(), Instant::now(), watch::Sender::new(State::Starting));
         let lists = Kind::ALL.map(|_| (AtomicBool::new(false), tokio::sync::Mutex::new(created)));
-        let (listing, recorder, is_personal, calls, used, watchers, wanted, restart, suspect) =
+        let (listing, screen, is_personal, calls, used, watchers, wanted, restart, suspect) =
             Default::default();
         Arc::new(Self {
             is_elsewhere: false.into(),
@@ -87,11 +97,12 @@ impl Instance {
             upstream,
             user,
             client,
+            apart,
             capabilities,
             created,
             state,
             listing,
-            recorder,
+            screen,
             is_personal,
             lists,
             calls,
@@ -104,7 +115,13 @@ impl Instance {
     }
 
     pub(super) fn client_id(&self) -> Option<u64> {
-        self.client.as_ref().map(|client| client.id)
+        self.client.as_ref().map(|client| client.id).or(self.apart.as_ref().map(|apart| apart.client_key))
+    }
+
+    /// Waits until the one client that it serves has gone, and for ever if it serves several.
+    pub async fn client_gone(&self) {
+        let apart = self.apart.as_ref().and_then(|apart| apart.closed.as_ref());
+        fired(self.client.as_ref().map(|client| &client.closed).or(apart)).await;
     }
 
     pub(super) fn is_shared(&self) -> bool {
@@ -202,9 +219,9 @@ impl Instance {
     }
 
     /// A failure on the way to the server, with the server's name and without its secrets.
-    pub(super) fn explain(&self, mut error: RpcError) -> RpcError {
-        if let Some(recorder) = &*self.recorder.load() {
-            error.message = recorder.redact(&error.message);
+    pub fn explain(&self, mut error: RpcError) -> RpcError {
+        if let Some(screen) = &*self.screen.load() {
+            error.message = screen.redact(&error.message);
         }
         if let Some(Fault::Http(_)) = error.fault {
             // The code and details were about our request to the server, not the caller's to us.

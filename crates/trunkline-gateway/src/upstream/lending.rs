@@ -59,7 +59,10 @@ impl Service for OnLoan {
                 method if method.may_ask() || matches!(method, Method::Other(_)) => {
                     self.run(request, cx).await
                 }
-                _ => self.lease.call(request, cx).await,
+                method if method.list_key().is_some() || *method == Method::Discover => {
+                    self.lease.call(request, cx).await
+                }
+                _ => self.call_callers_copy(request, cx).await,
             };
             reply.map_err(|error| pack_failure(unnamed(error, self.lease.server())))
         })
@@ -67,6 +70,19 @@ impl Service for OnLoan {
 }
 
 impl OnLoan {
+    /// The copy on loan, unless the caller has to be kept apart from its other clients. The borrower need not know.
+    async fn lease_for(&self, cx: &Context) -> Result<Lease, RpcError> {
+        let upstream = &self.lease.instance.upstream;
+        match upstream.key_if_apart(cx) {
+            Some(_) => upstream.instance(cx)?.lease(cx).await,
+            None => Ok(self.lease.clone()),
+        }
+    }
+
+    async fn call_callers_copy(&self, request: Request, cx: Context) -> Reply {
+        self.lease_for(&cx).await?.call(request, cx).await
+    }
+
     async fn run(&self, mut request: Request, mut cx: Context) -> Reply {
         if !request.params.has("requestState") && self.endings.iter().any(CancellationToken::is_cancelled) {
             return Err(RpcError::fault(Fault::NotSent, "it is moving to another node").with_status(MOVED));
@@ -77,7 +93,8 @@ impl OnLoan {
         }
         let (server, settings) = (self.lease.server(), &self.lease.instance.upstream.entry.settings);
         let target = errand.target(settings.group.as_deref().unwrap_or(server));
-        let attempt = Attempt { lease: self.lease.clone(), waits_for_task: !settings.undo.is_empty() };
+        let attempt =
+            Attempt { lease: self.lease_for(&cx).await?, waits_for_task: !settings.undo.is_empty() };
         let calling = attempt.make(&plan, &target, request, cx);
         match errand.call_id {
             Some(id) => trunkline_undo::with_call_id(id, calling).await,
@@ -97,7 +114,7 @@ impl OnLoan {
         if !filter.tools_list_changed {
             let listening = async {
                 let _ends_both = stop.clone().drop_guard();
-                self.lease.call(request, cx).await
+                self.call_callers_copy(request, cx).await
             };
             return tokio::join!(listening, ending).0;
         }

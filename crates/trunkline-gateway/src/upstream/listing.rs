@@ -7,7 +7,7 @@ use trunkline_config::{Launch, ServerEntry};
 use trunkline_core::Binding;
 use trunkline_proto::{Capabilities, Json, Method, Object};
 
-const CACHE_VERSION: u32 = 1;
+const CACHE_VERSION: u32 = 2;
 
 /// One of a server's four lists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,7 +41,7 @@ impl Kind {
     }
 }
 
-/// What one server offers, under its own names and as it sent it.
+/// What one server offers, under its own names and as it sent it, but for secrets.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Listing {
     /// The revision that it was spoken to in.
@@ -68,6 +68,11 @@ impl Listing {
     /// What the server says that it can do.
     pub fn capabilities(&self) -> Capabilities {
         self.discovery.get_object("capabilities").into()
+    }
+
+    /// What it tells a model about itself. It may be empty.
+    pub fn instructions(&self) -> String {
+        self.discovery.get_str("instructions").unwrap_or_default().trim().into()
     }
 
     pub(crate) fn items(&self, kind: Kind) -> &Vec<Json> {

@@ -6,12 +6,16 @@ mod instance;
 mod lending;
 mod listing;
 mod log;
+mod questions;
 mod relay;
 mod running;
+mod screen;
 mod supervisor;
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::path::PathBuf;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Once};
 use std::time::Duration;
 
@@ -20,6 +24,7 @@ pub(crate) use instance::{Instance, State};
 pub(crate) use listing::Kind;
 pub use listing::Listing;
 use parking_lot::{Mutex, RwLock};
+pub(crate) use questions::OpenQuestions;
 pub(crate) use relay::Errand;
 pub(crate) use running::{Lease, Place, Running};
 use trunkline_config::{Launch, Off, ServerEntry, settings};
@@ -42,6 +47,8 @@ pub(crate) struct Upstream {
     around: Arc<Surroundings>,
     /// By user, and under the empty name if the server is shared.
     instances: RwLock<HashMap<String, Vec<Arc<Instance>>>>,
+    /// The users whose clients are kept apart, each with the client that keeps the copy which they had shared.
+    kept_apart: RwLock<HashMap<String, u64>>,
     /// What a fresh copy offers to anybody. It stands in for a copy that has not started.
     baseline: ArcSwapOption<Listing>,
     cache: Option<PathBuf>,
@@ -66,6 +73,7 @@ impl Upstream {
             limits,
             around,
             instances,
+            kept_apart: RwLock::default(),
             baseline,
             cache,
             begun: Once::new(),
@@ -114,6 +122,10 @@ impl Upstream {
         self.retired.cancel();
     }
 
+    fn is_retired(&self) -> bool {
+        self.retired.is_cancelled()
+    }
+
     pub fn instances(&self) -> Vec<Arc<Instance>> {
         self.instances.read().values().flatten().cloned().collect()
     }
@@ -125,8 +137,31 @@ impl Upstream {
     fn owner<'a>(&self, cx: &'a Context) -> (&'a str, Option<u64>) {
         match self.entry.settings.instance {
             settings::Instance::Shared => ("", None),
-            settings::Instance::PerUser => (&cx.user.name, None),
-            settings::Instance::PerClient => (&cx.user.name, cx.client.as_ref().map(|client| client.id)),
+            settings::Instance::PerClient if let Some(client) = &cx.client => {
+                (&cx.user.name, Some(client.id))
+            }
+            _ => (&cx.user.name, self.key_if_apart(cx)),
+        }
+    }
+
+    /// The caller's key, if it may not use the copy that its user's clients once shared.
+    fn key_if_apart(&self, cx: &Context) -> Option<u64> {
+        let is_our_own = cx.client.is_none() && cx.client_info.is_none() && cx.sink.is_none();
+        if is_our_own || !self.around.keeps_clients_apart.load(Relaxed) {
+            return None;
+        }
+        let keeper = *self.kept_apart.read().get(&cx.user.name)?;
+        Some(cx.client_key()).filter(|key| *key != keeper)
+    }
+
+    fn keep_clients_apart(&self, user: &str, keeper: u64) {
+        if let Entry::Vacant(vacant) = self.kept_apart.write().entry(user.into()) {
+            vacant.insert(keeper);
+            self.around.keeps_clients_apart.store(true, Relaxed);
+            self.warn(format_args!(
+                "a question was refused, since it could have been for any of several clients of {user:?}. Each now gets \
+                 a copy of its own. To have that from the start, set `\"instance\": \"per-client\"`"
+            ));
         }
     }
 
@@ -161,7 +196,7 @@ impl Upstream {
             return Err(RpcError::busy(format_args!("{limit} copies are running already (maxInstances)"))
                 .about(self.name()));
         }
-        let instance = Instance::new(self.clone(), cx);
+        let instance = Instance::new(self.clone(), cx, client);
         instances.entry(user.into()).or_default().push(instance.clone());
         self.around.supervisors.spawn(instance.clone().supervise());
         Ok(instance)

@@ -8,8 +8,9 @@ use futures_util::TryFutureExt;
 use trunkline_core::connect::Connection;
 use trunkline_core::{BoxFuture, CancellationToken, Context, Limits, Service};
 use trunkline_fleet::{Tenure, unpack_failure};
-use trunkline_proto::{Fault, Reply, Request, Revision, RpcError};
+use trunkline_proto::{Fault, Object, Reply, Request, Revision, RpcError};
 
+use super::screen::Screen;
 use super::{Instance, relay};
 
 /// The status with which a home turns a call away because the copy has moved on.
@@ -17,6 +18,9 @@ pub(super) const MOVED: u16 = 421;
 
 pub(crate) struct Running {
     pub connection: Connection,
+    /// What the server said of itself, without secrets.
+    pub discovery: Object,
+    pub(super) screen: Arc<Screen>,
     /// What the server itself speaks. Nodes speak the modern revision to each other.
     pub revision: Revision,
     pub place: Place,
@@ -36,14 +40,15 @@ pub(crate) enum Place {
 
 impl Running {
     /// A connection to the server itself. With a `tenure`, this node is its home.
-    pub(super) fn direct(connection: Connection, tenure: Option<Tenure>) -> Self {
+    pub(super) fn direct(connection: Connection, screen: &Arc<Screen>, tenure: Option<Tenure>) -> Self {
         let (place, superseded) = match tenure {
             Some(Tenure { node, ended }) => {
                 (Place::Home { node, has_diverged: false.into() }, ended.child_token())
             }
             None => (Place::Private, CancellationToken::new()),
         };
-        Self { revision: connection.revision(), connection, place, superseded }
+        let (revision, discovery) = (connection.revision(), screen.discovery(&connection));
+        Self { connection, discovery, screen: screen.clone(), revision, place, superseded }
     }
 
     pub fn node(&self) -> Option<&str> {
@@ -76,8 +81,9 @@ impl Running {
 impl Service for Running {
     fn call(&self, mut request: Request, mut cx: Context) -> BoxFuture<'_, Reply> {
         if !self.is_borrowed() {
-            return self.connection.call(request, cx);
+            return Box::pin(self.screen.call(&self.connection, request, cx));
         }
+        // Its home screens it.
         relay::depart(&mut request, &mut cx);
         Box::pin(self.connection.call(request, cx).map_err(|error| self.failure_at_home(error)))
     }
@@ -104,6 +110,21 @@ impl Lease {
     }
 
     pub async fn call(&self, request: Request, cx: Context) -> Reply {
+        if self.is_borrowed() || !request.method.may_ask() {
+            return self.send(request, cx).await;
+        }
+        let open = &self.instance.upstream.around.open_questions;
+        let client = cx.client_key();
+        let asker = request.params.get("requestState").and_then(|state| open.answered(self, client, state));
+        let lease = asker.as_ref().unwrap_or(self);
+        let result = lease.send(request, cx).await?;
+        if let Some(state) = result.get("requestState").filter(|state| state.is_string()) {
+            open.asked(lease, client, state);
+        }
+        Ok(result)
+    }
+
+    async fn send(&self, request: Request, cx: Context) -> Reply {
         let fleet = self.instance.upstream.around.setup.fleet.as_ref();
         let questions =
             fleet.filter(|_| matches!(self.place, Place::Home { .. })).map(|fleet| &fleet.questions);

@@ -15,6 +15,7 @@ use trunkline_identity::needs_sign_in;
 use trunkline_proto::types::Filter;
 use trunkline_proto::{Fault, Notification, RpcError, code};
 
+use super::instance::Apart;
 use super::{Instance, Kind, Listing, Place, Running, State};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
@@ -57,6 +58,7 @@ impl Instance {
             backoff = if since.elapsed() > STABLE_TIME { FIRST_BACKOFF } else { backoff };
             let pause = match ending {
                 Ending::Restart | Ending::Moved => continue,
+                Ending::Idle if self.apart.is_some() && self.is_stopped() => break,
                 Ending::Idle => None,
                 Ending::NeverStarted(error) => self.fail(error, true).then_some(backoff),
                 Ending::Crashed(error) => self.fail(error, backoff > WORTH_WAITING).then_some(backoff),
@@ -80,12 +82,7 @@ impl Instance {
     /// Runs `work` until the gateway stops, or the client or the config's entry has gone and no call is left.
     async fn unless_dismissed<T>(&self, work: impl Future<Output = T>) -> Option<T> {
         let unneeded = async {
-            match &self.client {
-                Some(client) => {
-                    _ = client.closed.run_until_cancelled(self.upstream.retired.cancelled()).await
-                }
-                None => self.upstream.retired.cancelled().await,
-            }
+            self.upstream.retired.run_until_cancelled(self.client_gone()).await;
             // The first pause is for calls that chose this copy just before.
             sleep(TICK).await;
             while self.calls.load(Relaxed) > 0 {
@@ -126,7 +123,7 @@ impl Instance {
             self.fetch(&running, kind, patience).await
         }))
         .await;
-        let (revision, discovery) = (running.revision.to_string(), running.connection.discovery().clone());
+        let (revision, discovery) = (running.revision.to_string(), running.discovery.clone());
         let mut listing = Listing { revision, discovery, ..Listing::default() };
         for (kind, (items, outcome)) in Kind::ALL.into_iter().zip(fetched) {
             match outcome {
@@ -238,7 +235,14 @@ impl Instance {
     }
 
     async fn fall_idle(&self) {
-        let Some(patience) = self.upstream.entry.settings.idle_seconds.map(Duration::from_secs) else {
+        // Nothing tells us when a client without a session has gone, or one on another node.
+        let may_be_deserted =
+            |apart: &Apart| apart.closed.is_none() || self.upstream.around.setup.fleet.is_some();
+        let session_idle = self.upstream.around.config.load().settings.limits.session_idle_seconds;
+        let deserted_after = self.apart.as_ref().filter(|apart| may_be_deserted(apart)).map(|_| session_idle);
+        let Some(patience) =
+            self.upstream.entry.settings.idle_seconds.or(deserted_after).map(Duration::from_secs)
+        else {
             return pending().await;
         };
         let mut last_used = Instant::now();

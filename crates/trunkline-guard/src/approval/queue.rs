@@ -8,7 +8,8 @@ use trunkline_proto::{Fault, Json, RpcError};
 use trunkline_store::{Error, Heard, Row, now_ms, params};
 
 use super::{Approvals, Ask, from_now, webhook};
-use crate::text::names_user;
+use crate::FOR_ADMINISTRATORS;
+use crate::text::Fit;
 
 const TOPIC: &str = "approvals";
 /// A waiting call renews its row, so that one whose process has died is soon gone from the list.
@@ -44,7 +45,9 @@ impl Waiting {
         let is_owner = user.is_admin && user.name == User::local().name;
         match &self.approvers {
             Some(names) => {
-                is_owner || (user.name != self.user && names.iter().any(|name| names_user(name, user)))
+                is_owner
+                    || (user.name != self.user
+                        && names.iter().any(|name| Fit::of_user(name, user) == Fit::Yes))
             }
             None => user.is_admin,
         }
@@ -168,10 +171,11 @@ impl Approvals {
         let call = rows.first().and_then(|row| self.unseal(row)).ok_or_else(gone)?;
         // Any administrator may stop a call.
         if !(call.is_for(user) || (user.is_admin && !approved)) {
-            let approvers = call
-                .approvers
-                .map_or("an administrator".into(), |names| names.join(" or ") + ", other than its caller,");
-            return Err(RpcError::denied(format_args!("only {approvers} can approve call {id}")));
+            let who = call.approvers.map_or_else(
+                || FOR_ADMINISTRATORS.into(),
+                |names| format!("for {} only, and not for its caller", names.join(" or ")),
+            );
+            return Err(RpcError::denied(format_args!("answering call {id} is {who}")));
         }
         let update = "UPDATE approvals SET approved = ?2, decided_by = ?3 WHERE id = ?1 AND approved IS NULL AND alive_until > ?4";
         let changed = self.store.execute(update, params![id, approved, &user.name, now_ms()]).await?;

@@ -39,16 +39,31 @@ pub async fn terms_for(store: &Store, kind: &str, pattern: &str) -> Result<Optio
             BTreeSet::from([term(kind, pattern), format!("{kind}:{pattern}")]).into_iter().collect(),
         ));
     }
+    let (mut names, is_whole) = indexed_names(store, kind).await?;
+    names.retain(|name| name == "*" || matches(pattern, name));
+    let terms = || names.iter().map(|name| format!("{kind}:{name}")).collect();
+    Ok((is_whole && names.len() <= MAX_MATCHES).then(terms))
+}
+
+/// The users, servers or tools that the log has seen.
+pub(crate) async fn names(store: &Store, kind: &str) -> Result<Vec<String>> {
+    catch_up(store, head(store).await?).await?;
+    let (names, _) = indexed_names(store, kind).await?;
+    Ok(names.into_iter().filter(|name| !matches!(&**name, "" | "*")).collect())
+}
+
+/// The names of one kind, and whether those are all.
+async fn indexed_names(store: &Store, kind: &str) -> Result<(Vec<String>, bool)> {
     // Steps from each term to the next, without reading its batches.
     let all = "WITH RECURSIVE found (term) AS (
             SELECT min(term) FROM audit_terms UNION ALL
             SELECT (SELECT min(term) FROM audit_terms WHERE term > found.term) FROM found WHERE term IS NOT NULL)
         SELECT term FROM found WHERE term IS NOT NULL LIMIT ?1";
     let rows = store.query(all, params![MAX_NAMES]).await?;
-    let mut terms = rows.iter().map(|row| row.get(0)).collect::<Result<Vec<String>>>()?;
+    let terms = rows.iter().map(|row| row.get(0)).collect::<Result<Vec<String>>>()?;
     let prefix = term(kind, "");
-    terms.retain(|term| term.strip_prefix(&prefix).is_some_and(|name| name == "*" || matches(pattern, name)));
-    Ok((rows.len() < MAX_NAMES as usize && terms.len() <= MAX_MATCHES).then_some(terms))
+    let names = terms.iter().filter_map(|term| term.strip_prefix(&prefix)).map(Into::into).collect();
+    Ok((names, rows.len() < MAX_NAMES as usize))
 }
 
 /// Indexes what has piled up, so that no query has much to catch up on. A busy process lets more pile up.

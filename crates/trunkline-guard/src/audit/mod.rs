@@ -5,21 +5,25 @@
 
 mod chain;
 mod fleet;
+mod hidden_keys;
 mod index;
 mod prune;
 mod query;
 mod record;
+mod task;
 mod verify;
 mod writer;
 
 use trunkline_store::{Component, Result, Store};
 
-pub(crate) use self::index::keep_up;
+pub(crate) use self::hidden_keys::HiddenKeys;
+pub(crate) use self::index::{keep_up, names};
 pub(crate) use self::prune::prune;
 pub(crate) use self::query::query;
 pub use self::query::{AuditPage, AuditQuery};
 pub use self::record::{AuditEntry, Outcome};
 pub(crate) use self::record::{End, Start};
+pub use self::task::TaskRecord;
 pub use self::verify::Verification;
 pub(crate) use self::verify::verify;
 pub(crate) use self::writer::{Audit, Recorded};

@@ -7,7 +7,9 @@
 //! ["link", writer, that writer's batch before this one, its hash]
 //! ```
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
+use std::time::Instant;
 
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
@@ -15,8 +17,10 @@ use serde_json::value::RawValue;
 use trunkline_proto::types::ResultType;
 use trunkline_proto::{Fault, Json, Reply};
 
+use trunkline_secrets::Masker;
+
+use super::HiddenKeys;
 use super::chain::Mark;
-use crate::mask::Masker;
 use crate::text::clip;
 
 const MAX_NAME_BYTES: usize = 2048;
@@ -37,7 +41,7 @@ pub enum Outcome {
     Limited,
     /// It returned questions. The round that brings the answers has a line of its own.
     Asked,
-    /// It went on as a task.
+    /// It went on as a task, which still runs or has outlasted its gateway.
     Task,
     /// Its caller gave up, or a block stopped it.
     Cancelled,
@@ -111,13 +115,21 @@ pub(crate) struct Start<'a> {
     pub arguments: &'a Json,
     pub max_argument_bytes: usize,
     pub masker: &'a Masker,
+    pub hidden_keys: &'a HiddenKeys,
 }
 
 /// A call's outcome, to be written.
 pub(crate) struct End<'a> {
     pub outcome: Outcome,
     pub micros: u64,
-    pub detail: Option<&'a str>,
+    pub detail: Option<Cow<'a, str>>,
+}
+
+impl<'a> End<'a> {
+    pub fn of(reply: &'a Reply, outcome: Outcome, began: Instant, masker: &Masker) -> Self {
+        let detail = reply.as_ref().err().map(|error| masker.text(&error.message));
+        Self { outcome, micros: began.elapsed().as_micros() as u64, detail }
+    }
 }
 
 fn field(out: &mut Vec<u8>, value: impl Serialize) {
@@ -167,7 +179,7 @@ impl Start<'_> {
         let kept = str::from_utf8(kept)
             .or_else(|cut| str::from_utf8(&kept[..cut.valid_up_to()]))
             .unwrap_or_default();
-        let masked = self.masker.json(kept, |key| self.masker.by_name(key));
+        let masked = self.masker.json(kept, &|key| self.hidden_keys.treatment(key));
         field(out, all.len());
         if kept.len() == all.len() {
             raw_field(out, masked.as_bytes())
@@ -184,7 +196,7 @@ impl End<'_> {
         field(out, started);
         field(out, self.outcome);
         field(out, self.micros);
-        field(out, self.detail.map(|detail| clip(detail, MAX_DETAIL_BYTES)));
+        field(out, self.detail.as_ref().map(|detail| clip(detail, MAX_DETAIL_BYTES)));
         out.extend_from_slice(b"]\n");
     }
 }

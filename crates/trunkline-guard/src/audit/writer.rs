@@ -1,5 +1,6 @@
 //! Commits records in groups.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -27,7 +28,7 @@ const MAX_BRIEF_BYTES: usize = 32 << 10;
 const NOT_RUN: End = End {
     outcome: Outcome::Error,
     micros: 0,
-    detail: Some("it was not run, since the store did not confirm this record"),
+    detail: Some(Cow::Borrowed("it was not run, since the store did not confirm this record")),
 };
 
 /// The batch's id, or why it was not committed.

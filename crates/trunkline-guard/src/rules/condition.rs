@@ -42,6 +42,10 @@ impl Condition {
         Ok(Self { program, reads, source: source.into(), folded_source: fold(source) })
     }
 
+    pub fn reads_arguments(&self) -> bool {
+        self.reads.iter().any(|index| VARIABLES[*index] == "args")
+    }
+
     /// Whether it may mean the argument `name`, but writes that in another case.
     fn spells_otherwise(&self, (name, folded): &(String, String)) -> bool {
         self.folded_source.matches(folded).count() > self.source.matches(name).count()
@@ -81,6 +85,9 @@ impl<'a> Facts<'a> {
                         value
                     }
                     "user" => self.user.name.as_str().into(),
+                    "groups" if self.user.has_unknown_groups => {
+                        return Err("the caller's token does not list all their groups".into());
+                    }
                     "groups" => self.user.groups.clone().into(),
                     "server" => self.target.server.as_str().into(),
                     _ => self.target.name.as_str().into(),

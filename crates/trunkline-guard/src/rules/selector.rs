@@ -1,10 +1,10 @@
 //! The part of a rule that depends on the target alone.
 
 use percent_encoding::percent_decode_str;
-use trunkline_config::settings::{Action, Patterns, Rule};
+use trunkline_config::settings::{Patterns, Rule};
 use trunkline_core::{Target, TargetKind};
 
-use crate::text::matches;
+use crate::text::Fit;
 
 /// A target with every name that a rule may know it by.
 pub struct Spellings<'a> {
@@ -15,27 +15,22 @@ pub struct Spellings<'a> {
 
 impl<'a> Spellings<'a> {
     pub fn of(target: &'a Target) -> Self {
-        let uris = names(target).filter(|_| target.kind == TargetKind::Resource);
+        let uris = target.names().filter(|_| target.kind == TargetKind::Resource);
         Self { target, normal: uris.map(|uri| normal_uris(uri)).collect() }
     }
 
     /// Any spelling is enough to restrict a resource, and only both normal ones to allow it.
-    fn fit(&self, pattern: &str, action: Action) -> bool {
-        let as_given = || names(self.target).any(|name| matches(pattern, name));
+    fn fit(&self, pattern: &str) -> Fit {
+        let as_given = Fit::of_names(pattern, self.target.names());
         if self.target.kind != TargetKind::Resource {
-            return as_given();
+            return as_given;
         }
         let patterns = normal_uris(pattern);
-        let mut fits = self.normal.iter().map(|uris| [0, 1].map(|way| matches(&patterns[way], &uris[way])));
-        match action {
-            Action::Allow => fits.any(|fits| fits == [true; 2]),
-            _ => fits.any(|fits| fits != [false; 2]) || as_given(),
-        }
+        let fits =
+            self.normal.iter().map(|uris| [0, 1].map(|way| Fit::of_names(&patterns[way], [&uris[way]])));
+        let as_read = Fit::best(fits.map(|fits| Fit::of(fits == [Fit::Yes; 2], || fits != [Fit::No; 2])));
+        as_read.max(as_given.min(Fit::Maybe))
     }
-}
-
-fn names(target: &Target) -> impl Iterator<Item = &String> + Clone {
-    std::iter::once(&target.name).chain(&target.aliases)
 }
 
 /// With its query and fragment left alone, and with them taken as more of the path, as `{+path}` takes them.
@@ -72,13 +67,14 @@ fn by_kind(rule: &Rule) -> [(TargetKind, Option<&Patterns>); 4] {
     ]
 }
 
-pub fn selects(rule: &Rule, spellings: &Spellings) -> bool {
+pub fn selects(rule: &Rule, spellings: &Spellings) -> Fit {
     let (target, kinds) = (spellings.target, by_kind(rule));
-    let mut own = kinds.iter().filter(|(kind, _)| *kind == target.kind).flat_map(|(_, names)| list(*names));
-    let is_named =
-        kinds.iter().all(|(_, names)| names.is_none()) || own.any(|name| spellings.fit(name, rule.action));
-    let is_on_server = rule.servers.is_none()
-        || list(rule.servers.as_ref()).iter().any(|name| matches(name, &target.server));
+    let own = kinds.iter().filter(|(kind, _)| *kind == target.kind).flat_map(|(_, names)| list(*names));
+    let by_name = match kinds.iter().all(|(_, names)| names.is_none()) {
+        true => Fit::Yes,
+        false => Fit::best(own.map(|name| spellings.fit(name))),
+    };
+    let by_server = fit_any(rule.servers.as_ref(), |name| Fit::of_names(name, target.servers()));
 
     // A hint that is missing has the specification's default, which assumes the worst.
     let hints = &target.annotations;
@@ -92,24 +88,14 @@ pub fn selects(rule: &Rule, spellings: &Spellings) -> bool {
     let is_tool = target.kind == TargetKind::Tool;
     let has_hints =
         wanted_and_found.iter().all(|(wanted, found)| wanted.is_none_or(|it| is_tool && it == *found));
-    is_named && is_on_server && has_hints
+    if has_hints { by_name.min(by_server) } else { Fit::No }
 }
 
-fn list(patterns: Option<&Patterns>) -> &[String] {
+pub fn list(patterns: Option<&Patterns>) -> &[String] {
     patterns.map_or(&[], Patterns::as_slice)
 }
 
-/// What in `rule` matches none of `targets`.
-pub fn idle_part<'t>(rule: &Rule, targets: impl Iterator<Item = &'t Target> + Clone) -> Option<String> {
-    for ((kind, patterns), word) in by_kind(rule).into_iter().zip(["tool", "prompt"]) {
-        let all = targets.clone().filter(|target| target.kind == kind).flat_map(names);
-        if let Some(idle) =
-            list(patterns).iter().find(|pattern| !all.clone().any(|name| matches(pattern, name)))
-        {
-            return Some(format!("`{idle}` matches no {word}"));
-        }
-    }
-    let is_open_ended = rule.resources.is_some() || rule.methods.is_some();
-    let is_used = is_open_ended || targets.into_iter().any(|target| selects(rule, &Spellings::of(target)));
-    (!is_used).then(|| "it matches nothing that is offered".into())
+/// How the best of a key's patterns fits. A rule that lacks the key is not narrowed by it.
+pub fn fit_any(patterns: Option<&Patterns>, fit: impl Fn(&str) -> Fit) -> Fit {
+    patterns.map_or(Fit::Yes, |patterns| Fit::best(patterns.as_slice().iter().map(|pattern| fit(pattern))))
 }

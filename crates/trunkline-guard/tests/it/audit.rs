@@ -45,7 +45,10 @@ async fn arguments_are_exact_masked_and_bounded(place: Place) {
     rig.call("ada", "a__x", r#"{"n":9007199254740993,"apiKey":"k","note":"is hunter2"}"#).await.unwrap();
     rig.call("ada", "a__x", &format!(r#"{{"text":"{}"}}"#, "é".repeat(100_000))).await.unwrap();
     let log = rig.log(json!({})).await;
-    assert_eq!(log[0].arguments.text(), r#"{"n":9007199254740993,"apiKey":"***","note":"is ***"}"#);
+    assert_eq!(
+        log[0].arguments.text(),
+        r#"{"n":9007199254740993,"apiKey":"***","note":"is [trunkline:masked:secret]"}"#
+    );
     assert_eq!((log[1].arguments.as_str().unwrap().len(), log[1].argument_bytes), (4095, 200_011));
 }
 

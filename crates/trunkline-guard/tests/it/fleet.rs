@@ -169,7 +169,8 @@ async fn a_node_that_cannot_learn_of_blocks_runs_nothing_even_unaudited() {
     })
     .await;
     assert_eq!(rig.reached(), reached);
-    assert!(rig.guards.check_blocks(&User::named("ada"), &tool("a__x")).await.is_err());
+    let policy = rig.guards.policy(Default::default(), false).unwrap();
+    assert!(policy.check(&User::named("ada"), &tool("a__x"), &crate::request("a__x", "{}")).await.is_err());
     rig.call("bob", "a__x", "{}").await.unwrap();
 }
 

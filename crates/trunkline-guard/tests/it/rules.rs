@@ -1,7 +1,8 @@
 use serde_json::{Value, json};
-use trunkline_config::settings::{Action, Rule};
+use trunkline_config::Config;
+use trunkline_config::settings::Action;
 use trunkline_core::{Target, TargetKind, User};
-use trunkline_guard::{GuardError, Rules};
+use trunkline_guard::{GuardError, KnownNames, NameKind, Rules};
 use trunkline_testkit::{Place, on_both_stores};
 
 use crate::{Rig, assert_refused, caller, request, tool};
@@ -9,7 +10,10 @@ use crate::{Rig, assert_refused, caller, request, tool};
 on_both_stores!(a_denied_call_is_recorded_and_reaches_nothing);
 
 fn compile(rules: Value) -> Result<Rules, GuardError> {
-    Rules::new(&serde_json::from_value::<Vec<Rule>>(rules).unwrap())
+    Rules::new(&Config {
+        settings: serde_json::from_value(json!({ "rules": rules })).unwrap(),
+        ..Config::default()
+    })
 }
 
 fn action(rules: &Rules, user: &str, target: &Target, arguments: &str) -> Action {
@@ -165,12 +169,52 @@ fn wrong_and_idle_rules_are_named() {
         { "name": "typo", "tools": ["git__log", "git__rest"], "action": "deny" },
         { "servers": "gti", "action": "deny" },
         { "resources": "file:///*", "action": "deny" },
+        { "tools": "git__log", "readOnly": true, "action": "deny" },
+        { "tools": "GIT__log", "who": "Ada", "action": "deny" },
+        { "who": ["Ada", "interns"], "action": "allow" },
+        { "tools": "web__fetch", "when": "args.file_path.startsWith('a/')", "action": "deny" },
     ]));
-    let wanted = [
-        "rule typo: `git__rest` matches no tool. Correct it, or remove it",
-        "rule rules[2]: it matches nothing that is offered. Correct it, or remove it",
+    let mut known = KnownNames::default();
+    known.add(NameKind::Server, ["git".into()]);
+    known.add(NameKind::Tool, ["git__log".into()]);
+    known.add(NameKind::User, ["ada".into(), "group:interns".into()]);
+    known.add_unlisted(NameKind::Tool, "web__".into());
+    let review = rules.unwrap().review(&known, Some(&[tool("git__log"), tool("web__fetch")]));
+    let faults = [
+        "rule typo: `git__rest` matches no tool. Did you mean `git__log`?",
+        "rule rules[2]: `gti` matches no server. Did you mean `git`?",
+        "rule rules[4]: it matches nothing that is offered. Correct it, or remove it",
+        "rule rules[6]: `Ada` matches no user. Did you mean `ada`?",
+        "rule rules[6]: `interns` matches no user. Did you mean `group:interns`?",
     ];
-    assert_eq!(rules.unwrap().unmatched([tool("git__log")].iter()), wanted);
+    assert_eq!(review.faults, faults);
+    let warnings = [
+        "rule rules[7]: `web__fetch` cannot be checked until its server has listed its tools",
+        "rule rules[7]: `when` reads `args.file_path` as text, so `./` or a link gets past it. Use `paths`",
+    ];
+    assert_eq!(review.warnings, warnings);
+}
+
+#[test]
+fn a_doubtful_fit_gets_no_allow_and_escapes_no_restriction() {
+    let outcome = |rules: Value, user: &User| {
+        let (rules, target) = (compile(rules).unwrap(), tool("a__b"));
+        let action = rules.decide(user, &target, &request("a__b", "{}")).action;
+        assert_eq!(rules.offers(user, &target), action != Action::Deny);
+        action
+    };
+    let (rest, overflowing) =
+        (json!({ "action": "deny" }), User { has_unknown_groups: true, ..User::named("ada") });
+    for who in ["group:interns", "Ada"] {
+        assert_eq!(outcome(json!([{ "who": who, "action": "deny" }]), &overflowing), Action::Deny);
+        assert_eq!(outcome(json!([{ "who": who, "action": "ask" }]), &overflowing), Action::Ask);
+        for action in ["allow", "ask"] {
+            assert_eq!(outcome(json!([{ "who": who, "action": action }, rest]), &overflowing), Action::Deny);
+        }
+    }
+    let by_condition = json!([{ "when": "'interns' in groups", "action": "deny" }]);
+    assert_eq!(outcome(by_condition.clone(), &overflowing), Action::Deny);
+    assert_eq!(outcome(by_condition, &User::named("ada")), Action::Allow);
 }
 
 async fn a_denied_call_is_recorded_and_reaches_nothing(place: Place) {

@@ -49,6 +49,6 @@ async fn secrets_are_masked_in_text_and_structure_but_images_stay_whole() {
     };
     assert_eq!(
         result(json!({ "secrets": ["hunter2"] }), json!({ "reply": reply("hunter2") })).await.0,
-        reply("***")
+        reply("[trunkline:masked:secret]")
     );
 }

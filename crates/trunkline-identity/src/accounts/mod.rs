@@ -19,6 +19,7 @@ use trunkline_config::{Launch, ServerEntry};
 use trunkline_core::{BoxFuture, Credentials, User};
 use trunkline_oauth::OAuthClient;
 use trunkline_proto::{Fault, RpcError};
+use trunkline_secrets::{Secret, secrets_of_value};
 use trunkline_store::{Store, params};
 
 use self::record::Record;
@@ -42,6 +43,16 @@ pub struct Accounts {
     reported: watch::Sender<Option<i64>>,
     /// Has it look at once.
     hurry: Notify,
+}
+
+/// How one user reaches one server.
+pub struct Access {
+    /// The entry, with the user's values.
+    pub launch: Launch,
+    /// The user's tokens, if the server may want any.
+    pub credentials: Option<Arc<dyn Credentials>>,
+    /// The user's values.
+    pub secrets: Vec<Secret>,
 }
 
 /// How a server knows its caller.
@@ -87,14 +98,10 @@ impl Accounts {
         *self.servers.write() = personal.map(|entry| (entry.name.clone(), Arc::new(entry.clone()))).collect();
     }
 
-    /// How to reach a server as `user`: the entry with their values, and their credentials.
+    /// How to reach a server as `user`.
     ///
     /// If they have yet to enter the values, [`needs_sign_in`] holds for the error.
-    pub async fn prepare(
-        &self,
-        user: &User,
-        entry: &ServerEntry,
-    ) -> Result<(Launch, Option<Arc<dyn Credentials>>)> {
+    pub async fn prepare(&self, user: &User, entry: &ServerEntry) -> Result<Access> {
         let (launch, record) = (launch(entry)?, self.record(&user.name, entry));
         let names = user_variables(launch);
         let values = if names.is_empty() { Default::default() } else { record.values().await? };
@@ -110,7 +117,8 @@ impl Accounts {
                 Some(Arc::new(Personal { client, record, store: self.store.clone() }))
             }
         };
-        Ok((filled, credentials))
+        let secrets = names.iter().flat_map(|name| secrets_of_value(name, &values[name])).collect();
+        Ok(Access { launch: filled, credentials, secrets })
     }
 
     /// Signs `user` in on this machine: stores what `entered` gives for each `${user:NAME}`, then gets
@@ -156,8 +164,8 @@ impl Accounts {
     }
 
     /// Calls `changed` with a user and a server, within a second of that user signing in or out, or entering
-    /// values, through any process. It never returns.
-    pub async fn watch(&self, changed: impl Fn(&str, &str)) {
+    /// values, through any process. With no server, the user's key has been revoked. It never returns.
+    pub async fn watch(&self, changed: impl Fn(&str, Option<&str>)) {
         let (mut seen, mut notices) = (None, self.store.hear(record::TOPIC));
         loop {
             if let Err(error) = self.report_changes(&mut seen, &changed).await {
@@ -182,7 +190,11 @@ impl Accounts {
         Ok(())
     }
 
-    async fn report_changes(&self, seen: &mut Option<i64>, changed: impl Fn(&str, &str)) -> Result<()> {
+    async fn report_changes(
+        &self,
+        seen: &mut Option<i64>,
+        changed: impl Fn(&str, Option<&str>),
+    ) -> Result<()> {
         let Some(since) = *seen else {
             let latest =
                 self.store.query("SELECT COALESCE(MAX(changed), 0) FROM accounts", params![]).await?;
@@ -191,7 +203,10 @@ impl Accounts {
         };
         let news = "SELECT user_name, server, changed FROM accounts WHERE changed > ?1 ORDER BY changed";
         for row in self.store.query(news, params![since]).await? {
-            changed(&row.get::<String>(0)?, &row.get::<String>(1)?);
+            changed(
+                &row.get::<String>(0)?,
+                Some(&*row.get::<String>(1)?).filter(|server| !server.is_empty()),
+            );
             *seen = Some(row.get(2)?);
         }
         Ok(())
@@ -231,7 +246,7 @@ fn login_advice(server: &str) -> String {
 fn link(record: &Record, challenge: Option<&str>, wants_values: bool) -> Link {
     let challenge = challenge.filter(|challenge| challenge.len() <= MAX_CHALLENGE_BYTES).map(Into::into);
     let Record { user, server, place, .. } = record.clone();
-    Link { user, server, place, challenge, wants_values }
+    Link { user, server, place, challenge, wants_values, key: None }
 }
 
 /// A person's tokens. No refusal opens a browser: it becomes an error that says what to do.

@@ -19,7 +19,7 @@ use url::form_urlencoded;
 
 use super::waiting::{LIFE, Link, Trip};
 use super::{Accounts, html, launch, user_variables, values};
-use crate::{Gate, Result};
+use crate::{Gate, Result, keys};
 
 const MAX_FORM_BYTES: usize = 256 << 10;
 
@@ -83,6 +83,7 @@ async fn come_back(State(pages): State<Pages>, headers: HeaderMap, RawQuery(quer
         return pages.go_on_as(&token, link).await;
     }
     let entry = pages.entry(&link)?;
+    pages.check_key(&link).await?;
     pages.accounts.client(&link.user, &entry)?.finish(pending, &query).await?;
     pages.done(&link, &entry).await
 }
@@ -92,6 +93,7 @@ async fn enter_values(State(pages): State<Pages>, headers: HeaderMap, form: Stri
     let proof = field(&form, "proof").unwrap_or_default();
     let link: Link = pages.accounts.store.sealer().open(&proof_binding(), &proof).map_err(|_| stale())?;
     let entry = pages.entry(&link)?;
+    pages.check_key(&link).await?;
     let values = values::checked(launch(&entry)?, |name| field(&form, &html::value_field(name)));
     let values = values.map_err(|error| error.with_status(400))?;
     pages.accounts.record(&link.user, &entry).set_values(Some(&values)).await?;
@@ -100,13 +102,15 @@ async fn enter_values(State(pages): State<Pages>, headers: HeaderMap, form: Stri
 
 impl Pages {
     /// The step after the proof, if `token` is of the link's user.
-    async fn go_on_as(&self, token: &str, link: Link) -> Page {
-        if self.gate.authenticate(Some(token)).await?.name != link.user {
+    async fn go_on_as(&self, token: &str, mut link: Link) -> Page {
+        let user = self.gate.authenticate(Some(token)).await?;
+        if user.name != link.user {
             return Err(refusal(
                 403,
                 "This link was made for another user. Use only links from your own client.",
             ));
         }
+        link.key = user.credential.clone().filter(|_| token.starts_with(keys::PREFIX));
         let entry = self.entry(&link)?;
         if !link.wants_values {
             return self.depart(&self.accounts.client(&link.user, &entry)?, link, false).await;
@@ -129,10 +133,25 @@ impl Pages {
 
     async fn done(&self, link: &Link, entry: &ServerEntry) -> Page {
         let record = self.accounts.record(&link.user, entry);
+        // The key may have been revoked between the last look and the save.
+        if let Err(refusal) = self.check_key(link).await {
+            record.forget().await?;
+            record.announce().await?;
+            return Err(refusal);
+        }
         record.announce().await?;
         self.accounts.settle(&record).await?;
         let text = format!("{} is now connected for {}. You can close this page.", link.server, link.user);
         Ok(html::message(StatusCode::OK, "Connected", &text))
+    }
+
+    async fn check_key(&self, link: &Link) -> Result<(), Failure> {
+        match &link.key {
+            Some(key) if !self.gate.has_key(&link.user, key).await? => {
+                Err(refusal(403, "The key that you entered has ended, so nothing was saved."))
+            }
+            _ => Ok(()),
+        }
     }
 
     async fn link(&self, id: &str) -> Result<Link, Failure> {

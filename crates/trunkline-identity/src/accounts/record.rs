@@ -68,6 +68,12 @@ impl Record {
         Ok(self.read(Column::Entered).await?.unwrap_or_default())
     }
 
+    /// Empties the row.
+    pub async fn forget(&self) -> Result<()> {
+        self.set_values(None).await?;
+        self.save(None).await
+    }
+
     pub async fn set_values(&self, values: Option<&Values>) -> Result<()> {
         self.write(Column::Entered, values).await
     }
@@ -144,6 +150,10 @@ impl TokenStore for Record {
 
 /// Empties all of a user's rows. They stay, so that other processes see the change.
 pub fn forget_user(tx: &Transaction<'_>, user: &str) -> Result<()> {
+    // A row with no server stands for all of them: the user's processes must not pass to the name's next holder.
+    let for_all =
+        "INSERT INTO accounts (user_name, place, server) VALUES (?1, '', '') ON CONFLICT DO NOTHING";
+    tx.execute(for_all, params![user])?;
     let empty =
         "UPDATE accounts SET tokens = NULL, entered = NULL, changed = (SELECT MAX(changed) + 1 FROM accounts)
         WHERE user_name = ?1";

@@ -11,8 +11,7 @@ const MAX_VALUE_BYTES: usize = 8 << 10;
 
 /// The names of the values that each user enters for this server, in alphabetical order.
 pub fn user_variables(launch: &Launch) -> Vec<String> {
-    let (Launch::Command { env: pairs, .. } | Launch::Url { headers: pairs, .. }) = launch;
-    let mut names: Vec<String> = (pairs.iter().flat_map(|(_, text)| text.split(OPENING).skip(1)))
+    let mut names: Vec<String> = (launch.pairs().iter().flat_map(|(_, text)| text.split(OPENING).skip(1)))
         .filter_map(|rest| Some(rest.split_once('}')?.0.into()))
         .collect();
     names.sort();

@@ -25,6 +25,8 @@ pub struct Link {
     pub challenge: Option<String>,
     /// Whether the server wants values, and not a token.
     pub wants_values: bool,
+    /// The named key with which the user has shown who they are. The name may pass to somebody else.
+    pub key: Option<String>,
 }
 
 /// A browser's trip to a provider.

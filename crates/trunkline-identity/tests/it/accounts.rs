@@ -17,6 +17,7 @@ on_both_stores!(
     a_client_that_opens_urls_is_asked_and_its_call_goes_on_as_it_was,
     secrets_follow_neither_a_changed_url_nor_a_reused_name_nor_a_copied_row,
     signing_out_is_seen_by_a_watcher,
+    a_form_saves_nothing_once_its_key_is_revoked,
 );
 
 /// Stands where the gateway does: answers with the header that it would send, and the state that it got.
@@ -29,7 +30,8 @@ struct Callee {
 impl Service for Callee {
     fn call(&self, request: Request, cx: Context) -> BoxFuture<'_, Reply> {
         Box::pin(async move {
-            let (Launch::Url { headers, .. }, _) = self.accounts.prepare(&cx.user, &self.entry).await? else {
+            let Launch::Url { headers, .. } = self.accounts.prepare(&cx.user, &self.entry).await?.launch
+            else {
                 unreachable!("the entry is a URL")
             };
             Ok(request.params.with("sent", headers[0].1.as_str()))
@@ -161,12 +163,24 @@ async fn signing_out_is_seen_by_a_watcher(place: Place) {
     let callee = Callee::start(&place).await;
     let (sender, mut changes) = tokio::sync::mpsc::unbounded_channel();
     let accounts = Callee::start(&place.for_another_node()).await.accounts;
-    tokio::spawn(
-        async move { accounts.watch(|user, server| _ = sender.send(format!("{user} {server}"))).await },
-    );
+    tokio::spawn(async move {
+        accounts.watch(|user, server| _ = sender.send(format!("{user} {}", server.unwrap_or("*")))).await
+    });
     tokio::task::yield_now().await;
     callee.login("ada", "hers").await;
     assert!(callee.accounts.logout("ada", &callee.entry).await.unwrap());
     assert!(!callee.accounts.logout("ada", &callee.entry).await.unwrap());
     assert_eq!(changes.recv().await.unwrap(), "ada <docs>");
+}
+
+async fn a_form_saves_nothing_once_its_key_is_revoked(place: Place) {
+    let callee = Callee::start(&place).await;
+    let (key, reply) = (callee.node.key("ada").await, callee.call("ada").await);
+    let (_, page) =
+        callee.fetch("/connect", ORIGIN, Some(format!("link={}&key={key}", after(&reply, "link=")))).await;
+    trunkline_identity::Keys::open(&callee.node.store).await.unwrap().revoke("ada").await.unwrap();
+    callee.node.key("ada").await;
+    let form = format!("proof={}&value.TOKEN=the-old-holders", after(&page, "name=\"proof\" value=\""));
+    assert_eq!(callee.fetch("/connect/values", ORIGIN, Some(form)).await.0, 403);
+    assert!(callee.call("ada").await.contains("connect?link="));
 }

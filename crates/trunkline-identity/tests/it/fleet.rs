@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use trunkline_core::{Authenticator, Binding, User};
-use trunkline_identity::{Accounts, Gate, Resealed, own_token, reseal};
+use trunkline_identity::{Accounts, Gate, OwnToken, Resealed, reseal};
 use trunkline_store::Store;
 use trunkline_testkit::{Flow, Place, Relay, SECRET};
 
@@ -14,10 +14,12 @@ use crate::{Node, ORIGIN};
 async fn all_nodes_have_the_first_nodes_token() {
     let Some(place) = Place::postgres() else { return };
     let (first, other) = (Node::start(&place).await, Node::start(&place.for_another_node()).await);
-    let token = own_token(first.place.folder()).unwrap();
-    assert_eq!(own_token(other.place.folder()).unwrap(), token);
-    assert_eq!(other.gate.authenticate(Some(&token)).await.unwrap().name, "local");
-    assert!(!first.has_stored(&token[4..]).await);
+    for own in OwnToken::ALL {
+        let token = own.read(first.place.folder()).unwrap();
+        assert_eq!(own.read(other.place.folder()).unwrap(), token);
+        assert_eq!(other.gate.authenticate(Some(&token)).await.unwrap().name, "local");
+        assert!(!first.has_stored(&token[4..]).await);
+    }
 }
 
 #[tokio::test]

@@ -1,5 +1,5 @@
 use trunkline_core::Authenticator;
-use trunkline_identity::{Gate, Key, own_token};
+use trunkline_identity::{Gate, Key, OwnToken};
 use trunkline_store::{Store, now_ms, params};
 use trunkline_testkit::{Place, on_both_stores};
 
@@ -18,9 +18,11 @@ async fn status(node: &Node, token: &str) -> Option<u16> {
 
 async fn the_own_token_is_kept_and_is_the_local_user(place: Place) {
     let node = Node::start(&place).await;
-    let token = own_token(place.folder()).unwrap();
+    let token = OwnToken::Caller.read(place.folder()).unwrap();
     let user = node.gate.authenticate(Some(&token)).await.unwrap();
-    assert!(user.name == "local" && user.is_admin);
+    assert!(user.name == "local" && !user.is_admin);
+    let admin = node.gate.authenticate(Some(&OwnToken::Admin.read(place.folder()).unwrap())).await.unwrap();
+    assert!(admin.name == "local" && admin.is_admin);
     for wrong in ["", &token[1..], &format!("{token}0"), "tlk_0"] {
         assert_eq!(status(&node, wrong).await, Some(401));
     }

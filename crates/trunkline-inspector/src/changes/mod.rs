@@ -37,7 +37,7 @@ pub enum Event {
 pub struct Change {
     /// Its server.
     pub server: String,
-    /// Whether it is a tool or a prompt.
+    /// What it is. A change of the server itself is one of its instructions.
     pub kind: Kind,
     /// The server's own name for it.
     pub name: String,
@@ -74,8 +74,31 @@ pub fn changes(old: &Lock, new: &Lock) -> Vec<Change> {
         let [old, new] = [old, new].map(|lock| lock.servers.get(server).unwrap_or(&none));
         all.extend(compare_lists(server, Kind::Tool, &old.tools, &new.tools));
         all.extend(compare_lists(server, Kind::Prompt, &old.prompts, &new.prompts));
+        // A lock of 0.2.0 has said nothing of these, so nothing differs from it.
+        if old.instructions.is_some() || old == &none {
+            all.extend(compare_lists(server, Kind::Template, &old.templates, &new.templates));
+            all.extend(compare_instructions(server, old, new));
+        }
     }
     all
+}
+
+fn compare_instructions(server: &str, old: &Pins, new: &Pins) -> Option<Change> {
+    let [old, new] = [old, new].map(|pins| pins.instructions.as_deref().unwrap_or_default());
+    let (event, details) = match (old, new) {
+        _ if old == new => return None,
+        ("", _) => (Event::Added, Vec::new()),
+        (_, "") => (Event::Removed, Vec::new()),
+        _ => (Event::Changed, vec![Detail { what: transition(&json!(old), &json!(new)), breaking: false }]),
+    };
+    Some(Change {
+        server: server.into(),
+        kind: Kind::Server,
+        name: "instructions".into(),
+        event,
+        breaking: false,
+        details,
+    })
 }
 
 type Definitions = BTreeMap<String, Value>;

@@ -60,9 +60,7 @@ pub fn describe(gateway: &Gateway, faults: &Faults, listed: Vec<Json>) -> Reply 
                     Some(Target { name, definition: Some(offered), .. }) => {
                         Item::new(kind, name.clone(), offered.clone())
                     }
-                    _ if kind == Kind::Tool
-                        && lock.as_ref().is_some_and(|lock| !lock.admits(server, definition)) =>
-                    {
+                    _ if lock.as_ref().is_some_and(|lock| is_withheld(lock, server, kind, definition)) => {
                         Item { withheld: true, ..Item::new(kind, alias.clone(), definition.clone()) }
                     }
                     _ => continue,
@@ -84,6 +82,15 @@ pub fn describe(gateway: &Gateway, faults: &Faults, listed: Vec<Json>) -> Reply 
     let listings: Vec<_> = listings.into_iter().map(|(server, listing)| (server, Ok(listing))).collect();
     let findings = lint(&listings, &config, faults, &allowed).findings;
     Ok(Object::new().with("items", Json::of(&items)).with("findings", Json::of(&findings)))
+}
+
+fn is_withheld(lock: &Lock, server: &str, kind: Kind, definition: &Json) -> bool {
+    match kind {
+        Kind::Tool => !lock.admits_tool(server, definition),
+        Kind::Prompt => !lock.admits_prompt(server, definition),
+        Kind::Template => !lock.admits_template(server, definition),
+        Kind::Server | Kind::Resource => false,
+    }
 }
 
 fn name_of(kind: Kind, definition: &Json) -> Option<String> {

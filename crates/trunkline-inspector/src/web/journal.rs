@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 use std::time::Instant;
 
 use serde::Serialize;
+use trunkline_secrets::{Masker, Treatment};
 
-pub const MASK: &str = "[secret]";
 const MAX_ENTRIES: usize = 2000;
 const MAX_BYTES: usize = 16 << 20;
 
@@ -38,18 +38,15 @@ pub struct Body {
 }
 
 impl Body {
-    pub fn new(text: &str, limit: usize) -> Self {
-        let end = text.floor_char_boundary(limit);
-        Self { text: text[..end].into(), bytes: text.len(), cut: end < text.len() }
-    }
-
-    fn mask(&mut self, secret: &str) {
-        self.text = self.text.replace(secret, MASK);
-        // The cut may have gone through one.
-        let starts = secret.char_indices().skip(1).map(|(end, _)| &secret[..end]);
-        if let Some(start) = starts.filter(|start| self.cut && self.text.ends_with(start)).last() {
-            self.text.truncate(self.text.len() - start.len());
-        }
+    /// `text` is JSON, unless the server has written something else.
+    pub fn new(text: &str, limit: usize, masker: &Masker) -> Self {
+        let kept = &text[..text.floor_char_boundary(limit)];
+        let (bytes, cut) = (text.len(), kept.len() < text.len());
+        let masked = match text.starts_with('{') {
+            true => masker.json(kept, &|_| Treatment::Search),
+            false => masker.log(kept, cut),
+        };
+        Self { text: masked.into(), bytes, cut }
     }
 }
 
@@ -81,14 +78,6 @@ pub struct Entry {
 }
 
 impl Entry {
-    /// Takes `secrets` out of it. The longest must come first.
-    pub fn mask(&mut self, secrets: &[String]) {
-        for secret in secrets {
-            self.reply.iter_mut().chain([&mut self.opening.message]).for_each(|body| body.mask(secret));
-            self.opening.subject.iter_mut().for_each(|subject| *subject = subject.replace(secret, MASK));
-        }
-    }
-
     fn size(&self) -> usize {
         self.opening.message.text.len() + self.reply.as_ref().map_or(0, |reply| reply.text.len())
     }
@@ -144,7 +133,14 @@ mod tests {
 
     fn opening(text: &str, limit: usize) -> Opening {
         let (peer, method, subject) = Default::default();
-        Opening { side: Side::Server, peer, sent: true, method, subject, message: Body::new(text, limit) }
+        Opening {
+            side: Side::Server,
+            peer,
+            sent: true,
+            method,
+            subject,
+            message: Body::new(text, limit, &Masker::default()),
+        }
     }
 
     #[test]
@@ -162,8 +158,8 @@ mod tests {
 
     #[test]
     fn no_part_of_a_secret_survives_a_cut() {
-        let mut body = Body::new("key=hunter2 again=hunter2", 22);
-        body.mask("hunter2");
-        assert_eq!(body.text, "key=[secret] again=");
+        let masker = Masker::new([trunkline_secrets::Secret::new("K", "hunter2-x")]);
+        let body = Body::new(r#"{"a":"hunter2-x","b":"hunter2-x"}"#, 28, &masker);
+        assert_eq!(body.text, r#"{"a":"[trunkline:masked:K]","b":"[trunkline:masked:K]"#);
     }
 }

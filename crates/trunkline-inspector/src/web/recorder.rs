@@ -9,6 +9,7 @@ use trunkline_core::accept::Host;
 use trunkline_core::connect::Tap;
 use trunkline_core::{Answerer, BoxFuture, Context, Service, Sink};
 use trunkline_gateway::Setup;
+use trunkline_guard::KnownSecrets;
 use trunkline_proto::types::ResultType;
 use trunkline_proto::{Fault, Json, Message, Method, Notification, Object, Reply, Request, RpcError};
 
@@ -38,24 +39,21 @@ pub(super) struct Record {
     pub journal: Mutex<Journal>,
     pub activity: Mutex<Activity>,
     pub faults: Faults,
+    pub secrets: Arc<KnownSecrets>,
 }
 
 impl Recorder {
     /// A recorder for a gateway that serves `target`, which the page names in "Copy as command".
-    pub fn new(target: &str) -> Self {
-        Self {
-            record: Arc::new(Record { target: target.into(), ..Record::default() }),
-            hosts: Arc::default(),
-        }
-    }
-
-    /// Makes a gateway that starts with `setup` report here.
-    pub fn attach(&self, setup: &mut Setup) {
-        let record = self.record.clone();
+    /// A gateway that starts with `setup` reports here.
+    pub fn attach(target: &str, setup: &mut Setup) -> Self {
+        let record =
+            Arc::new(Record { target: target.into(), secrets: setup.secrets.clone(), ..Record::default() });
+        let recorder = Self { record: record.clone(), hosts: Arc::default() };
         setup.taps = Some(Arc::new(move |server| {
             let line = Line { record: record.clone(), side: Side::Server, peer: server.into() };
             Arc::new(ServerTap { line, faults: record.faults.tap(server), unpaired: Mutex::default() })
         }));
+        recorder
     }
 
     /// `host`, with its clients' calls recorded. The same host always gives the same answer, as sessions need.
@@ -81,9 +79,13 @@ struct Line {
 
 impl Line {
     fn add(&self, sent: bool, method: &str, subject: Option<&str>, text: &str, status: Status) -> u64 {
-        let label = |text| Body::new(text, MAX_LABEL_BYTES).text;
+        let masker = self.record.secrets.masker_for_everybody();
+        let label = |text| {
+            let masked = masker.text(text);
+            masked[..masked.floor_char_boundary(MAX_LABEL_BYTES)].to_owned()
+        };
         let (peer, method, subject) = (label(&self.peer), label(method), subject.map(label));
-        let message = Body::new(text, MAX_BODY_BYTES);
+        let message = Body::new(text, MAX_BODY_BYTES, &masker);
         self.record
             .journal
             .lock()
@@ -95,7 +97,7 @@ impl Line {
     }
 
     fn close(&self, entry: u64, reply: &Reply, text: &Json) {
-        let body = Body::new(text.text(), MAX_BODY_BYTES);
+        let body = Body::new(text.text(), MAX_BODY_BYTES, &self.record.secrets.masker_for_everybody());
         self.record.journal.lock().close(entry, status_of(reply), Some(body));
     }
 

@@ -120,6 +120,15 @@ impl OAuthClient {
                 printable(known),
                 printable(&provider.issuer)
             ))),
+            None if options.client_secret.is_some()
+                && !self.confirm_issuer.as_ref().is_some_and(|confirm| confirm(&provider.issuer)) =>
+            {
+                Err(failure(format!(
+                    "the client's secret was not sent, since only the server says that its provider is {0}. \
+                 If you registered the client there, set `issuer` to {0}",
+                    printable(&provider.issuer)
+                )))
+            }
             _ => Ok(provider),
         }
     }

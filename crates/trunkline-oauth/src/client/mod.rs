@@ -32,6 +32,7 @@ const CURRENT_MS: u64 = 2000;
 const FRESH_MS: u64 = 10_000;
 
 type Browser = dyn Fn(String) -> BoxFuture<'static, Option<String>> + Send + Sync;
+type ConfirmIssuer = dyn Fn(&str) -> bool + Send + Sync;
 type Bearer = Result<Option<Arc<str>>>;
 
 /// One user's OAuth credentials for one server. Clones share their tokens.
@@ -40,6 +41,7 @@ pub struct OAuthClient {
     shared: Arc<Shared>,
     store: Arc<dyn TokenStore>,
     browser: Option<Arc<Browser>>,
+    confirm_issuer: Option<Arc<ConfirmIssuer>>,
 }
 
 struct Shared {
@@ -84,7 +86,12 @@ impl OAuthClient {
             tried: AsyncMutex::default(),
             registered: AsyncMutex::default(),
         };
-        Ok(Self { shared: Arc::new(shared), store: Arc::new(storage::Memory::default()), browser: None })
+        Ok(Self {
+            shared: Arc::new(shared),
+            store: Arc::new(storage::Memory::default()),
+            browser: None,
+            confirm_issuer: None,
+        })
     }
 
     /// Keeps the tokens in `store`.
@@ -103,6 +110,12 @@ impl OAuthClient {
         F: Future<Output = Option<String>> + Send + 'static,
     {
         Self { browser: Some(Arc::new(move |url| Box::pin(show(url)))), ..self }
+    }
+
+    /// Without [`ClientOptions::issuer`], the client's secret goes only to a provider that `confirm` says yes to.
+    #[must_use]
+    pub fn with_issuer_check(self, confirm: impl Fn(&str) -> bool + Send + Sync + 'static) -> Self {
+        Self { confirm_issuer: Some(Arc::new(confirm)), ..self }
     }
 
     /// Signs in now, whatever tokens there are. `challenge` is the `WWW-Authenticate` value of a refusal.

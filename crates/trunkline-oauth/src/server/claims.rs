@@ -13,6 +13,8 @@ const MAX_NAME_BYTES: usize = 256;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Source {
     Jwt,
+    /// A JWT whose header says that it is an access token, as in RFC 9068.
+    AccessJwt,
     Introspection,
 }
 
@@ -31,10 +33,7 @@ pub fn read(
     if claims["iss"] != *options.issuer && !(introspected && claims["iss"].is_null()) {
         return Err("the token is from another issuer");
     }
-    let is_ours = |audience: &str| {
-        options.audiences.iter().any(|ours| ours.trim_end_matches('/') == audience.trim_end_matches('/'))
-    };
-    if !strings(&claims["aud"]).any(is_ours) {
+    if !strings(&claims["aud"]).any(|audience| options.accepts_audience(audience)) {
         return Err("the token is for another audience");
     }
     let expires_ms = time("exp").or(introspected.then_some(u64::MAX)).ok_or("the token has no expiry")?;
@@ -45,12 +44,16 @@ pub fn read(
         return Err("the token is not valid yet");
     }
     // A token bound to a key (`cnf`) is worthless without a proof, which we do not check.
-    let kinds =
-        ["token_type", "token_use"].map(|name| claims[name].as_str().unwrap_or_default().to_lowercase());
+    let kinds = ["token_type", "token_use", "typ"]
+        .map(|name| claims[name].as_str().unwrap_or_default().to_lowercase());
     if !claims["cnf"].is_null()
         || kinds.iter().any(|kind| kind.starts_with("refresh") || kind.starts_with("id"))
     {
         return Err("the token is not a bearer access token");
+    }
+
+    if source == Source::Jwt && may_be_id_token(claims, &kinds, options) {
+        return Err("the token may be an ID token: send an access token, with a scope");
     }
 
     let client = ["client_id", "azp", "appid", "cid"].iter().find_map(|name| claims[name].as_str());
@@ -59,6 +62,7 @@ pub fn read(
         name: name(claims, client, &options.user_claim)?,
         is_admin: groups.iter().any(|group| options.admin_groups.contains(group)),
         groups,
+        has_unknown_groups: lacks_groups(claims, &options.groups_claim),
         scopes: Some(scopes(claims, options)),
         credential: client.map(crate::printable),
         revoked: None,
@@ -66,6 +70,23 @@ pub fn read(
         doubted: None,
     };
     Ok((user, expires_ms))
+}
+
+/// An ID token is for a client, and shows only that somebody has signed in to it. It need have no mark of its own,
+/// so where our audience could be a client's id, a token must have a claim that ID tokens lack.
+fn may_be_id_token(claims: &Value, kinds: &[String], options: &ResourceOptions) -> bool {
+    let has_any = |names: &[&str]| names.iter().any(|name| !claims[name].is_null());
+    let is_for_access = has_any(&["scope", "scp", "client_id", "cid", "appid", "azpacr", "gty"])
+        || kinds.iter().any(|kind| matches!(&**kind, "access" | "bearer"));
+    let is_for_a_uri = strings(&claims["aud"]).any(|it| it.contains(':') && options.accepts_audience(it));
+    has_any(&["at_hash", "c_hash", "s_hash"]) || (!is_for_access && (has_any(&["nonce"]) || !is_for_a_uri))
+}
+
+/// Entra leaves the groups out when there are many, and says so in one of two ways.
+fn lacks_groups(claims: &Value, claim: &str) -> bool {
+    let top = claim.split('.').next().unwrap_or_default();
+    [claim, top].iter().any(|name| !claims["_claim_names"][name].is_null())
+        || (at(claims, claim).is_null() && (claims["hasgroups"] == true || claims["hasgroups"] == "true"))
 }
 
 /// The prefixes keep claims apart from `local`, from keys, and people apart from machines.

@@ -132,7 +132,7 @@ impl ResourceServer {
                 let claims = issuer.verify(&jwt).await.map_err(unavailable)?;
                 (
                     claims.ok_or_else(|| refuse("the token is not signed by our provider"))?,
-                    Source::Jwt,
+                    if jwt.header.is_of_access_token() { Source::AccessJwt } else { Source::Jwt },
                     JWT_TRUST,
                 )
             }

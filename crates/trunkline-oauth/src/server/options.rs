@@ -23,6 +23,10 @@ pub struct ResourceOptions {
 }
 
 impl ResourceOptions {
+    pub(super) fn accepts_audience(&self, audience: &str) -> bool {
+        self.audiences.iter().any(|ours| ours.trim_end_matches('/') == audience.trim_end_matches('/'))
+    }
+
     /// Accepts the JWTs that `issuer` makes for `resource`.
     pub fn new(issuer: impl Into<String>, resource: impl Into<String>) -> Self {
         let resource = resource.into();

@@ -18,7 +18,9 @@ impl ResourceServer {
     /// The tools stay listed, because the refusal is how a client learns to ask for more.
     /// A user who did not come by OAuth has no scopes to lack.
     pub fn tool_scopes(&self, rules: impl IntoIterator<Item = (String, Vec<String>)>) -> impl Layer {
-        let rules = rules.into_iter().map(|(pattern, scopes)| (WildMatchPattern::new(&pattern), scopes));
+        let rules = rules
+            .into_iter()
+            .map(|(pattern, scopes)| (WildMatchPattern::new_case_insensitive(&pattern), scopes));
         ToolScopes { server: self.clone(), rules: rules.collect() }
     }
 }
@@ -27,8 +29,8 @@ impl Layer for ToolScopes {
     fn call<'a>(&'a self, request: Request, cx: Context, next: Next<'a>) -> BoxFuture<'a, Reply> {
         let target = next.target;
         if let (TargetKind::Tool, Some(held)) = (target.kind, &cx.user.scopes) {
-            let names = || target.aliases.iter().chain([&target.name]);
-            let rules = self.rules.iter().filter(|(pattern, _)| names().any(|name| pattern.matches(name)));
+            let rules =
+                self.rules.iter().filter(|(pattern, _)| target.names().any(|name| pattern.matches(name)));
             if let Err(refusal) = self.server.require(held, rules.flat_map(|(_, scopes)| scopes)) {
                 return Box::pin(std::future::ready(Err(refusal.about(&target.name))));
             }

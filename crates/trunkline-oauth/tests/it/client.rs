@@ -209,7 +209,15 @@ async fn an_error_that_quotes_a_secret_is_masked() {
     let scene = Scene::expired().await;
     let reply = json!({ "error": "server_error", "error_description": "lost refresh-0\u{1b}[2J" });
     scene.provider.state().token_replies.push((500, reply));
-    assert!(scene.client().bearer().await.unwrap_err().message.ends_with("server_error lost ***?[2J"));
+    assert!(
+        scene
+            .client()
+            .bearer()
+            .await
+            .unwrap_err()
+            .message
+            .ends_with("server_error lost [trunkline:masked:secret]?[2J")
+    );
 }
 
 #[tokio::test]
@@ -250,4 +258,21 @@ async fn a_sign_in_outlives_the_request_that_began_it() {
     done.send(format!("code=c0de&state={}", fields(&url)["state"])).unwrap();
     assert!(client.refused(None, 401, None).await.unwrap());
     assert_eq!(token(&client).await, "access-1");
+}
+
+#[tokio::test]
+async fn a_clients_secret_goes_only_to_a_provider_that_its_owner_names() {
+    let mut scene = Scene::new().await;
+    (scene.options.client_id, scene.options.client_secret) = (Some("ours".into()), Some("hush".into()));
+    for is_machine in [true, false] {
+        scene.options.machine = is_machine;
+        let refusal = scene.attended().sign_in(None).await.unwrap_err();
+        assert!(
+            refusal.message.contains(&format!("set `issuer` to {}", scene.provider.issuer())),
+            "{refusal}"
+        );
+    }
+    assert!(scene.provider.requests("/token").is_empty());
+    scene.options.issuer = Some(scene.provider.issuer());
+    scene.attended().sign_in(None).await.unwrap();
 }

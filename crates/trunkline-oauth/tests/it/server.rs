@@ -176,3 +176,43 @@ async fn a_tool_needs_its_scopes_under_any_of_its_names() {
     call(user("all").await.unwrap()).await.unwrap();
     call(User::local()).await.unwrap();
 }
+
+#[tokio::test]
+async fn an_id_token_is_refused_where_the_audience_is_a_client_id() {
+    let (provider, server) = start(|options| options.audiences.push("my-client".into())).await;
+    let outcome = async |header: Value, mut changes: Value| {
+        changes["aud"] = changes.get("aud").cloned().unwrap_or("my-client".into());
+        let token = jwt(provider.state().key, header, &claims(&provider, changes));
+        server.authenticate(Some(&token)).await.map(drop).map_err(|error| error.status)
+    };
+    let plain = json!({ "alg": "EdDSA" });
+    for id_token in [
+        json!({}),
+        json!({ "nonce": "n", "azp": "my-client", "roles": ["r"] }),
+        json!({ "at_hash": "h", "scope": "openid" }),
+        json!({ "typ": "ID", "scope": "openid" }),
+        json!({ "aud": provider.resource(), "nonce": "n" }),
+    ] {
+        assert_eq!(outcome(plain.clone(), id_token.clone()).await, Err(Some(401)), "{id_token}");
+    }
+    for access_token in
+        [json!({ "scp": "access" }), json!({ "azpacr": "1" }), json!({ "typ": "Bearer", "nonce": "n" })]
+    {
+        assert_eq!(outcome(plain.clone(), access_token.clone()).await, Ok(()), "{access_token}");
+    }
+    assert_eq!(outcome(json!({ "alg": "EdDSA", "typ": "at+jwt" }), json!({})).await, Ok(()));
+}
+
+#[tokio::test]
+async fn a_token_that_leaves_its_groups_out_says_so() {
+    let (provider, server) = start(|_| {}).await;
+    for (changes, are_unknown) in [
+        (json!({ "_claim_names": { "groups": "src1" } }), true),
+        (json!({ "hasgroups": true }), true),
+        (json!({ "_claim_names": { "address": "src1" } }), false),
+        (json!({ "groups": ["dev"] }), false),
+    ] {
+        let user = server.authenticate(Some(&token(&provider, changes))).await.unwrap();
+        assert_eq!(user.has_unknown_groups, are_unknown);
+    }
+}

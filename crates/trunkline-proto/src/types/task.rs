@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::wire_struct;
-use crate::{Json, Object};
+use crate::{Fault, Json, Object, Reply, RpcError};
 
 /// Where a task stands.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -59,6 +59,19 @@ wire_struct! {
 }
 
 impl Task {
+    /// What the call would have given, once the task has ended.
+    pub fn outcome(&self) -> Option<Reply> {
+        match self.status {
+            TaskStatus::Working | TaskStatus::InputRequired => None,
+            TaskStatus::Completed => Some(Ok(self.result.clone().unwrap_or_default())),
+            TaskStatus::Failed => {
+                let said = || Json::from(self.status_message.as_deref().unwrap_or("the task failed"));
+                Some(Err(RpcError::from_json(&self.error.clone().unwrap_or_else(said))))
+            }
+            TaskStatus::Cancelled => Some(Err(RpcError::fault(Fault::Cancelled, "the task was cancelled"))),
+        }
+    }
+
     /// The result of the call that made this task.
     pub fn to_created(&self) -> Object {
         let mut created = Object::of(self).with("resultType", "task");

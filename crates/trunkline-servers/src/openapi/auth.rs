@@ -1,10 +1,12 @@
 //! Credentials, from the environment.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use heck::ToShoutySnakeCase;
 use serde_json::Value;
+use trunkline_secrets::{Masker, Secret};
 
 use super::document::Document;
 use super::parameter::Location;
@@ -12,18 +14,13 @@ use super::{items, members, text};
 
 const PREFIX: &str = "OPENAPI_";
 const ANY_SCHEME: &str = "OPENAPI_TOKEN";
-/// A shorter secret would be found by chance in answers that do not quote it.
-const MIN_HIDDEN: usize = 8;
-
 /// The variables that hold credentials.
-pub struct Auth(HashMap<String, String>);
+pub struct Auth(HashMap<String, String>, Arc<Masker>);
 
 pub struct Credential {
     pub location: Location,
     pub name: String,
     pub value: String,
-    /// The ways in which an answer might quote it.
-    forms: Vec<String>,
 }
 
 /// How one operation signs its requests.
@@ -32,12 +29,21 @@ pub struct Access {
     pub credentials: Vec<Credential>,
     /// The variables to set, if credentials are wanted and there are none.
     pub missing: Vec<String>,
+    masker: Arc<Masker>,
 }
 
 impl Auth {
     pub fn new(env: &HashMap<String, String>) -> Self {
         let ours = env.iter().filter(|(name, value)| name.starts_with(PREFIX) && !value.trim().is_empty());
-        Self(ours.map(|(name, value)| (name.clone(), value.trim().into())).collect())
+        let values: HashMap<_, String> =
+            ours.map(|(name, value)| (name.clone(), value.trim().into())).collect();
+        // Of `user:password`, the password may be quoted alone.
+        let parts = values.iter().flat_map(|(name, value)| {
+            let password = value.split_once(':').map(|(_, password)| password);
+            [&**value].into_iter().chain(password).map(move |part| Secret::new(name, part))
+        });
+        let masker = Masker::new(parts).into();
+        Self(values, masker)
     }
 
     /// Meets one of the operation's security requirements, if it can.
@@ -46,7 +52,7 @@ impl Auth {
             // Some descriptions say nothing of the token that their API takes.
             let credentials: Vec<_> = self.0.get(ANY_SCHEME).map(|token| bearer(token)).into_iter().collect();
             let missing = if credentials.is_empty() { vec![ANY_SCHEME.into()] } else { Vec::new() };
-            return Access { credentials, missing };
+            return Access { credentials, missing, masker: self.1.clone() };
         };
         let meet = |requirement: &Value, fallback: Option<&String>| -> Option<Vec<_>> {
             let each = members(requirement).map(|(name, _)| {
@@ -59,12 +65,12 @@ impl Auth {
         };
         let first_met = |fallback| items(requirements).find_map(|requirement| meet(requirement, fallback));
         match first_met(None).or_else(|| first_met(self.0.get(ANY_SCHEME))) {
-            Some(credentials) => Access { credentials, missing: Vec::new() },
+            Some(credentials) => Access { credentials, missing: Vec::new(), masker: self.1.clone() },
             None => {
                 let wanted =
                     |one| members(one).map(|(name, _)| variable(name)).collect::<Vec<_>>().join(" and ");
                 let missing = items(requirements).map(wanted).filter(|names| !names.is_empty()).collect();
-                Access { credentials: Vec::new(), missing }
+                Access { credentials: Vec::new(), missing, masker: self.1.clone() }
             }
         }
     }
@@ -73,8 +79,7 @@ impl Auth {
 impl Access {
     /// `text` without the credentials, which some APIs quote in their answers.
     pub fn hide(&self, text: String) -> String {
-        let forms = self.credentials.iter().flat_map(|credential| &credential.forms);
-        forms.filter(|form| form.len() >= MIN_HIDDEN).fold(text, |text, form| text.replace(form, "[secret]"))
+        self.masker.text(&text).into()
     }
 }
 
@@ -88,16 +93,9 @@ fn credential(scheme: &Value, secret: &str) -> Option<Credential> {
             location: Location::of(scheme).ok()?,
             name: text(&scheme["name"]).into(),
             value: secret.into(),
-            forms: vec![secret.into(), crate::percent_encoded(secret)],
         }),
         ("http", "basic") => {
-            let encoded = BASE64_STANDARD.encode(secret);
-            let password = secret.split_once(':').map_or(secret, |(_, password)| password).into();
-            Some(Credential {
-                value: format!("Basic {encoded}"),
-                forms: vec![encoded, password],
-                ..bearer("")
-            })
+            Some(Credential { value: format!("Basic {}", BASE64_STANDARD.encode(secret)), ..bearer("") })
         }
         ("http", "bearer") | ("oauth2" | "openIdConnect", _) => Some(bearer(secret)),
         _ => None,
@@ -106,5 +104,5 @@ fn credential(scheme: &Value, secret: &str) -> Option<Credential> {
 
 fn bearer(token: &str) -> Credential {
     let (name, value) = ("authorization".into(), format!("Bearer {token}"));
-    Credential { location: Location::Header, name, value, forms: vec![token.into()] }
+    Credential { location: Location::Header, name, value }
 }

@@ -22,6 +22,10 @@ pub fn credentials(url: &str, scenario: &str, context: &Value) -> Result<Arc<OAu
     options.metadata_url = (scenario == "auth/basic-cimd").then(|| METADATA_URL.into());
     Ok(Arc::new(
         OAuthClient::new(url, options)?
+            // The suite's providers are on this machine, at ports that it does not give.
+            .with_issuer_check(|issuer| {
+                issuer.parse::<Uri>().is_ok_and(|uri| uri.host() == Some("localhost"))
+            })
             .with_browser(async |url| Some(redirect_of(&url).await.unwrap_or_default())),
     ))
 }

@@ -86,10 +86,28 @@ impl Client {
     }
 
     /// Every item of a list that reads as a `T`. As [`RawJson`](crate::RawJson), they are as they came.
+    /// Each other item is logged as a warning; [`Self::list_each`] gives those too.
     pub async fn list<T: DeserializeOwned>(&self, method: Method) -> Result<Vec<T>, RpcError> {
+        let items = self.list_each(method).await?.into_iter();
+        Ok(items.filter_map(|item| item.inspect_err(|error| tracing::warn!("{error}")).ok()).collect())
+    }
+
+    /// Every item of a list: as a `T`, or else as an error that has the item as its `data`.
+    pub async fn list_each<T: DeserializeOwned>(
+        &self,
+        method: Method,
+    ) -> Result<Vec<Result<T, RpcError>>, RpcError> {
         let mut items = Vec::new();
-        list_all(&*self.service, method, &self.cx, &mut items).await?;
-        Ok(items.iter().filter_map(|item| item.decode().ok()).collect())
+        list_all(&*self.service, method.clone(), &self.cx, &mut items).await?;
+        let read = |(index, item): (usize, trunkline_proto::Json)| {
+            item.decode().map_err(|fault| {
+                let name =
+                    item.at(&["name"]).map_or(format!("number {}", index + 1), |name| name.to_string());
+                RpcError::internal(format_args!("{method}: the item {name} cannot be read: {fault}"))
+                    .with_data(item.clone())
+            })
+        };
+        Ok(items.into_iter().enumerate().map(read).collect())
     }
 
     /// Calls a tool, answers its questions, and waits for its result. A tool's own failure is in the result.

@@ -118,13 +118,15 @@ impl Input {
         &self.0.0.cx.capabilities
     }
 
-    /// Asks the person yes or no.
+    /// Asks the person yes or no. Only a ticked box is a yes.
     pub fn confirm(&mut self, key: &str, message: impl Into<String>) -> Result<bool, Interrupt> {
-        let field = json!({ "type": "boolean", "title": "Confirm", "default": true });
-        let requested_schema = json!({ "type": "object", "properties": { "confirm": field } });
-        let answer = self.elicit(key, &Elicitation::Form { message: message.into(), requested_schema })?;
+        let field = json!({ "type": "boolean", "title": "Confirm" });
+        let requested_schema =
+            json!({ "type": "object", "properties": { "confirm": field }, "required": ["confirm"] });
+        let question = Elicitation::Form { message: message.into(), requested_schema };
+        let answer: ElicitResult = self.ask(key, Method::Elicit, Object::of(&question))?;
         Ok(answer.action == Action::Accept
-            && answer.content.unwrap_or_default().get("confirm") != Some(&json!(false)))
+            && answer.content.unwrap_or_default().get("confirm") == Some(&json!(true)))
     }
 
     /// Has the person fill in a form made from `T`, a struct of strings, numbers, booleans and enums.

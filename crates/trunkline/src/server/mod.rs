@@ -29,6 +29,8 @@ use self::registry::Registry;
 
 /// An MCP server: its tools, resources and prompts. A clone is a handle to the same server.
 ///
+/// What is built onto a clone is that clone's alone, so the original never serves a tool without the clone's layers.
+///
 /// ```no_run
 /// # use trunkline::prelude::*;
 /// # #[tool] async fn echo(message: String) -> String { message }
@@ -81,6 +83,11 @@ impl Server {
         self
     }
 
+    /// As [`Self::with`], for a change that other handles must not get.
+    fn with_own(self, change: impl FnOnce(&mut Parts)) -> Self {
+        self.with(|parts| parts.registry.make_own()).with(change)
+    }
+
     /// Sets all that the server says of itself.
     #[must_use]
     pub fn info(self, info: Implementation) -> Self {
@@ -107,8 +114,7 @@ impl Server {
     /// If the server has one of that name.
     #[must_use]
     pub fn tool(self, tool: impl IntoDefinition<ToolDef>) -> Self {
-        self.0.registry.tools.add_new(tool.into_definition(), &self.0.info.name);
-        self
+        self.with_own(|parts| parts.registry.tools.add_new(tool.into_definition(), &parts.info.name))
     }
 
     /// Adds a resource or a template.
@@ -117,8 +123,7 @@ impl Server {
     /// If the server has one with that URI.
     #[must_use]
     pub fn resource(self, resource: impl IntoDefinition<ResourceDef>) -> Self {
-        self.0.registry.resources.add_new(resource.into_definition(), &self.0.info.name);
-        self
+        self.with_own(|parts| parts.registry.resources.add_new(resource.into_definition(), &parts.info.name))
     }
 
     /// Adds a prompt.
@@ -127,8 +132,7 @@ impl Server {
     /// If the server has one of that name.
     #[must_use]
     pub fn prompt(self, prompt: impl IntoDefinition<PromptDef>) -> Self {
-        self.0.registry.prompts.add_new(prompt.into_definition(), &self.0.info.name);
-        self
+        self.with_own(|parts| parts.registry.prompts.add_new(prompt.into_definition(), &parts.info.name))
     }
 
     /// Gives handlers a value, which they take as [`State<T>`].
@@ -146,7 +150,7 @@ impl Server {
     /// Adds several steps, in order.
     #[must_use]
     pub fn layers(self, layers: impl IntoIterator<Item = Arc<dyn Layer>>) -> Self {
-        self.with(|parts| parts.layers.extend(layers))
+        self.with_own(|parts| parts.layers.extend(layers))
     }
 
     /// Declares a capability that does not follow from what is registered: `tools` on a server that

@@ -16,11 +16,11 @@ use crate::{Definition, Result, Server};
 
 #[derive(Default)]
 pub(super) struct Registry {
-    pub tools: Shelf<Tool>,
-    pub resources: Shelf<Resource>,
-    pub prompts: Shelf<Prompt>,
-    pub hub: Hub,
-    pub tasks: RunningTasks,
+    pub tools: Arc<Shelf<Tool>>,
+    pub resources: Arc<Shelf<Resource>>,
+    pub prompts: Arc<Shelf<Prompt>>,
+    pub hub: Arc<Hub>,
+    pub tasks: Arc<RunningTasks>,
 }
 
 /// A definition, with all that calls and lists need worked out once.
@@ -81,48 +81,67 @@ impl Listed for Resource {
 }
 
 /// Entries by name or URI, in the order that they were added.
-pub(super) struct Shelf<T>(RwLock<IndexMap<String, Arc<Entry<T>>>>);
+pub(super) struct Shelf<T> {
+    own: RwLock<IndexMap<String, Arc<Entry<T>>>>,
+    /// That of the server which this one was built from. Its entries are offered too.
+    base: Option<Arc<Self>>,
+}
 
 impl<T> Default for Shelf<T> {
     fn default() -> Self {
-        Self(RwLock::default())
+        Self { own: RwLock::default(), base: None }
     }
 }
 
 impl<T: Listed> Shelf<T> {
-    /// Says whether it took the place of another.
-    pub fn add(&self, definition: Definition<T>, server: &str) -> bool {
+    fn branch(self: &Arc<Self>) -> Arc<Self> {
+        Arc::new(Self { base: Some(self.clone()), ..Self::default() })
+    }
+
+    pub fn add(&self, definition: Definition<T>, server: &str) {
         let (name, listing) = (definition.listed.key().to_owned(), Json::of(&definition.listed));
         let target = Target { kind: T::KIND, server: server.into(), name: name.clone(), ..Target::default() };
         let mut entry = Entry { definition, listing, target, mirrored: Mirrored::default(), template: None };
         T::refine(&mut entry);
         entry.target.definition = Some(entry.listing.clone());
-        self.0.write().insert(name, Arc::new(entry)).is_some()
+        self.own.write().insert(name, Arc::new(entry));
     }
 
     pub fn add_new(&self, definition: Definition<T>, server: &str) {
         let name = definition.listed.key().to_owned();
-        assert!(!self.add(definition, server), "`{name}` was added to the server `{server}` twice");
+        assert!(self.get(&name).is_none(), "`{name}` was added to the server `{server}` twice");
+        self.add(definition, server);
     }
 
     pub fn remove(&self, key: &str) -> bool {
-        self.0.write().shift_remove(key).is_some()
+        self.with_bases().filter(|shelf| shelf.own.write().shift_remove(key).is_some()).count() > 0
     }
 
     pub fn get(&self, key: &str) -> Option<Arc<Entry<T>>> {
-        self.0.read().get(key).cloned()
+        self.with_bases().find_map(|shelf| shelf.own.read().get(key).cloned())
     }
 
     pub fn find(&self, test: impl Fn(&Entry<T>) -> bool) -> Option<Arc<Entry<T>>> {
-        self.0.read().values().find(|entry| test(entry)).cloned()
+        match self.base {
+            Some(_) => self.all().into_iter().find(|entry| test(entry)),
+            None => self.own.read().values().find(|entry| test(entry)).cloned(),
+        }
     }
 
     pub fn all(&self) -> Vec<Arc<Entry<T>>> {
-        self.0.read().values().cloned().collect()
+        let own = self.own.read();
+        let mut all = self.base.as_ref().map(|base| base.all()).unwrap_or_default();
+        all.retain(|entry| !own.contains_key(&entry.target.name));
+        all.extend(own.values().cloned());
+        all
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.read().is_empty()
+        self.with_bases().all(|shelf| shelf.own.read().is_empty())
+    }
+
+    fn with_bases(&self) -> impl Iterator<Item = &Self> {
+        std::iter::successors(Some(self), |shelf| shelf.base.as_deref())
     }
 
     fn check(&self, server: &Server) -> Result<()> {
@@ -136,6 +155,20 @@ impl<T: Listed> Shelf<T> {
 }
 
 impl Registry {
+    /// Makes this a registry whose new entries no other server offers. It still offers what the others do.
+    pub fn make_own(self: &mut Arc<Self>) {
+        // A registry that was made from this one holds its shelves.
+        if Arc::strong_count(self) > 1 || Arc::strong_count(&self.tools) > 1 {
+            *self = Arc::new(Self {
+                tools: self.tools.branch(),
+                resources: self.resources.branch(),
+                prompts: self.prompts.branch(),
+                hub: self.hub.clone(),
+                tasks: self.tasks.clone(),
+            });
+        }
+    }
+
     pub fn check(&self, server: &Server) -> Result<()> {
         self.tools.check(server).and(self.resources.check(server)).and(self.prompts.check(server))
     }

@@ -144,6 +144,18 @@ async fn a_bad_tool_or_a_circle_of_cursors_costs_only_itself() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_caller_can_know_of_an_item_that_cannot_be_read() {
+    let (client, mut server) = legacy().await;
+    let (items, ()) = tokio::join!(client.list_each::<trunkline::types::Tool>("tools/list".into()), async {
+        let asked = server.expect("tools/list").await;
+        server.send(reply(&asked, json!({ "tools": [{ "name": "a" }, { "name": 7 }] }))).await;
+    });
+    let [good, bad] = items.unwrap().try_into().unwrap();
+    assert_eq!(good.unwrap().name, "a");
+    assert_eq!(bad.unwrap_err().data.unwrap().to_string(), r#"{"name":7}"#);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_refused_ping_is_a_sign_of_life_and_silence_is_not() {
     let (connection, mut server) = legacy_connection().await;
     let patience = Duration::from_secs(1);

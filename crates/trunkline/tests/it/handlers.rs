@@ -234,6 +234,17 @@ async fn a_layer_hides_and_refuses_by_user() {
 }
 
 #[tokio::test]
+async fn a_tool_that_is_added_to_a_clone_is_not_served_by_the_original() {
+    let base = Server::new("s").tool(ToolDef::new("read", |_: serde_json::Value, _| async {}));
+    let purge = ToolDef::new("purge", |_: serde_json::Value, _| async {});
+    let guarded = Client::new(base.clone().tool(purge).layer(GuestsOnlyRead));
+    assert_eq!(guarded.tools().await.unwrap().len(), 2);
+    let open = Client::new(base);
+    assert_eq!(open.tools().await.unwrap().len(), 1);
+    assert!(open.call("purge", json!({})).await.is_err());
+}
+
+#[tokio::test]
 async fn a_prompts_optional_argument_may_be_left_empty() {
     let prompt = Client::new(fixture()).prompt("brew", json!({ "tea": "green", "cups": "" })).await.unwrap();
     assert_eq!(prompt.messages, [PromptMessage::user("Brew 1 of Green.")]);

@@ -132,7 +132,8 @@ async fn questions_share_a_round_a_changed_one_is_asked_anew_and_a_memo_stays() 
     let first = round(&server, "ada", &params).await;
     assert_eq!(keys(&first), ["sure", "backup"]);
     round(&server, "bob", &json!({ "name": "insert" })).await;
-    let second = round(&server, "ada", &retry(&params, &first, json!({ "action": "accept" }))).await;
+    let yes = json!({ "action": "accept", "content": { "confirm": true } });
+    let second = round(&server, "ada", &retry(&params, &first, yes)).await;
     assert_eq!(keys(&second), ["sure"]);
     assert_says(
         round(&server, "ada", &retry(&params, &second, json!({ "action": "cancel" }))).await,
@@ -148,6 +149,17 @@ fn swallow(mut input: Input) -> anyhow::Result<bool> {
 #[tokio::test]
 async fn a_swallowed_interrupt_still_asks() {
     assert_eq!(said(&answering().attach(Server::new("s").tool(swallow)), "swallow", json!({})).await, "true");
+}
+
+#[tokio::test]
+async fn only_a_box_that_the_person_ticked_confirms() {
+    let (server, params) = (Server::new("s").tool(swallow), json!({ "name": "swallow" }));
+    let asked = round(&server, "ada", &params).await;
+    assert!(!asked["inputRequests"].to_string().contains("default"), "{asked}");
+    for content in [json!(null), json!({}), json!({ "confirm": false }), json!({ "confirm": "true" })] {
+        let answer = json!({ "action": "accept", "content": content });
+        assert_says(round(&server, "ada", &retry(&params, &asked, answer)).await, "false");
+    }
 }
 
 #[tool(asks_first)]

@@ -4,6 +4,7 @@ use anyhow::Result;
 use serde_json::json;
 use trunkline_config::{Config, Off};
 use trunkline_gateway::{Gateway, Setup, printable};
+use trunkline_guard::Review;
 use trunkline_proto::Json;
 
 use crate::exit::{finding, usage};
@@ -20,11 +21,9 @@ pub struct Args {
 
 pub async fn run(args: &Args) -> Result<()> {
     let config = trunkline_config::load_config(&args.config)?;
-    // A gateway compiles the rules and starts no server until asked. The config's own store may be remote.
-    let setup = Setup::open(&Config::default()).await?;
-    let gateway = Gateway::start(config.clone(), setup).await?;
-    let idle_rules = gateway.idle_rules();
-    gateway.shutdown().await;
+    let review = review(&config).await?;
+    let (idle_rules, warnings) =
+        (review.faults, [config.warnings.clone(), config.exposures(), review.warnings].concat());
 
     let states = config.servers.iter().map(|server| match &server.launch {
         Ok(_) => (&server.name, "ok", None),
@@ -36,7 +35,7 @@ pub async fn run(args: &Args) -> Result<()> {
         let servers =
             states.iter().map(|(name, state, error)| json!({ "name": name, "state": state, "error": error }));
         terminal::json(Json::of(
-            &json!({ "servers": servers.collect::<Vec<_>>(), "idleRules": idle_rules, "warnings": config.warnings }),
+            &json!({ "servers": servers.collect::<Vec<_>>(), "idleRules": idle_rules, "warnings": warnings }),
         ))?;
     } else {
         states.iter().try_for_each(|(name, state, _)| terminal::line(format_args!("{state:<9} {name}")))?;
@@ -45,7 +44,7 @@ pub async fn run(args: &Args) -> Result<()> {
             .filter_map(|(_, _, error)| *error)
             .chain(&idle_rules)
             .for_each(|error| eprintln!("error: {}", printable(error)));
-        config.warnings.iter().for_each(|warning| eprintln!("warning: {}", printable(warning)));
+        warnings.iter().for_each(|warning| eprintln!("warning: {}", printable(warning)));
     }
     let is_wrong = states.iter().any(|(_, _, error)| error.is_some());
     match (is_wrong, idle_rules.is_empty()) {
@@ -53,4 +52,15 @@ pub async fn run(args: &Args) -> Result<()> {
         (_, false) => Err(finding()),
         _ => Ok(()),
     }
+}
+
+/// A gateway compiles the rules, and starts no server until it is asked to.
+async fn review(config: &Config) -> Result<Review> {
+    let mut config = config.clone();
+    // To open a shared store would fix its secret, so its users are left for `serve` to check.
+    let shared = config.settings.store.take_if(|store| !store.starts_with("sqlite:"));
+    let gateway = Gateway::start(config.clone(), Setup::open(&config).await?).await?;
+    let review = gateway.review(shared.is_none()).await;
+    gateway.shutdown().await;
+    Ok(review)
 }

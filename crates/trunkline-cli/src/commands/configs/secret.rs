@@ -36,7 +36,15 @@ pub fn run(command: Command) -> Result<()> {
         Command::Set { name } => secrets.set(&name, &read_value(&name)?)?,
         Command::List { json: true } => terminal::json(Json::of(&secrets.names()?))?,
         Command::List { json: false } => secrets.names()?.iter().try_for_each(terminal::line)?,
-        Command::Remove { name } => secrets.remove(&name)?,
+        Command::Remove { name } => {
+            let backups = secrets.remove(&name)?;
+            if !backups.is_empty() {
+                eprintln!(
+                    "The secret is removed. These backups, which `install --undo` needs, still hold its value:"
+                );
+            }
+            backups.iter().for_each(|backup| eprintln!("  {}", backup.display()));
+        }
     }
     Ok(())
 }

@@ -1,7 +1,6 @@
 //! Reaches the guards: in this process on a store, or at a gateway's URL.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use anyhow::Result;
 use serde::de::DeserializeOwned;
@@ -10,6 +9,7 @@ use trunkline_config::Config;
 use trunkline_core::{Context, Service};
 use trunkline_gateway::Setup;
 use trunkline_guard::Guards;
+use trunkline_identity::OwnToken;
 use trunkline_proto::{Json, Object, Request};
 
 use crate::exit::usage;
@@ -24,7 +24,7 @@ pub struct Common {
     /// Ask the gateway at this URL, as an administrator
     #[arg(long, global = true, conflicts_with = "config")]
     url: Option<url::Url>,
-    /// A file that holds the bearer token for --url. The default is TRUNKLINE_TOKEN
+    /// A file that holds the bearer token for --url. The default is TRUNKLINE_ADMIN_TOKEN
     #[arg(long, value_name = "FILE", global = true, requires = "url")]
     token_file: Option<PathBuf>,
     /// Print a line of JSON for each item
@@ -33,7 +33,7 @@ pub struct Common {
 }
 
 pub enum Admin {
-    Local(Arc<dyn Service>),
+    Local(Guards, Box<Config>),
     Remote(Box<Client>),
 }
 
@@ -48,13 +48,16 @@ impl Common {
             let guards = Guards::open(Setup::open(&config).await?.store).await?;
             // Only undo's settings matter here, and a wrong rule must not keep anyone from blocking.
             let mut applied = Config::default();
-            applied.settings.undo = config.settings.undo;
+            applied.settings.undo = config.settings.undo.clone();
             guards.layers(&applied, false).map_err(usage)?;
-            let outcome = work(&Admin::Local(guards.admin())).await;
+            let outcome = work(&Admin::Local(guards.clone(), config.into())).await;
             guards.close().await;
             return outcome;
         };
-        let token = std::env::var("TRUNKLINE_TOKEN").ok().filter(|_| self.token_file.is_none());
+        // The second may hold the key of an administrator, or of an approver.
+        let token =
+            [OwnToken::Admin, OwnToken::Caller].into_iter().find_map(|it| std::env::var(it.variable()).ok());
+        let token = token.filter(|_| self.token_file.is_none());
         let header = token.map(|token| format!("Authorization: Bearer {token}")).into_iter().collect();
         let target = Target { target: admin_url(url).into(), header, token_file: self.token_file };
         target.with_client(|_| {}, async |_, client| work(&Admin::Remote(client.into())).await).await
@@ -73,7 +76,7 @@ impl Admin {
     pub async fn ask(&self, method: &str, params: Object) -> Result<Object> {
         let request = Request::new(method.into(), params);
         let mut result = match self {
-            Self::Local(service) => service.call(request, Context::default()).await?,
+            Self::Local(guards, _) => guards.admin().call(request, Context::default()).await?,
             Self::Remote(client) => client.request(request).await?,
         };
         result.remove("resultType");

@@ -71,7 +71,7 @@ impl Test {
         };
         let request = Request::new(method, Object::new().with("arguments", arguments));
 
-        let rules = Rules::new(&gateway.config().settings.rules).map_err(usage)?;
+        let rules = Rules::new(&gateway.config()).map_err(usage)?;
         let verdict =
             rules.decide(&User { groups: self.groups, ..User::named(self.user) }, &target, &request);
         let (action, rule) = (Json::of(&verdict.action), verdict.rule.map(|rule| &rule.label));
@@ -81,7 +81,7 @@ impl Test {
                 let found = Object::new().with("action", action.clone()).with("rule", Json::of(&rule));
                 terminal::json(found.with_some("failure", verdict.failure.clone()))?;
             }
-            (Some(rule), Some(why)) => row(format_args!("{word}: the condition of {rule} failed: {why}"))?,
+            (Some(rule), Some(why)) => row(format_args!("{word}: {rule} could not be evaluated: {why}"))?,
             (Some(rule), None) => row(format_args!("{word}: by {rule}"))?,
             (None, _) => row(format_args!("{word}: no rule matches"))?,
         }

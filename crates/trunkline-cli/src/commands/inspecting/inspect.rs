@@ -7,7 +7,7 @@ use tokio::net::TcpListener;
 use trunkline_config::Config;
 use trunkline_gateway::{Gateway, Setup};
 use trunkline_http::server::{Guard, Options};
-use trunkline_identity::{Gate, own_token};
+use trunkline_identity::{Gate, OwnToken};
 use trunkline_inspector::web::{PAGE_PATH, Recorder};
 
 use crate::commands::{operate, serve};
@@ -49,11 +49,11 @@ impl Args {
             ..Setup::open(&config).await?
         };
         let gate = Gate::open(&setup.store, None, &origin).await.map_err(usage)?;
-        let (home, recorder) = (setup.home.clone(), Recorder::new(&target.target));
+        let (home, recorder) = (setup.home.clone(), Recorder::attach(&target.target, &mut setup));
         let token: String =
-            url::form_urlencoded::byte_serialize(own_token(&home).map_err(usage)?.as_bytes()).collect();
+            url::form_urlencoded::byte_serialize(OwnToken::Admin.read(&home).map_err(usage)?.as_bytes())
+                .collect();
         setup.gate = Some(gate.clone());
-        recorder.attach(&mut setup);
         let gateway = Gateway::start(config, setup).await?;
         let options =
             Options { guard: Guard { authenticator: Some(gate), ..Guard::default() }, ..Options::default() };
@@ -63,7 +63,7 @@ impl Args {
         let (address, launcher) = (format!("{origin}{PAGE_PATH}#token={token}"), home.join("inspect.html"));
         // A reader that has gone is no reason to stop serving.
         let _ = writeln!(std::io::stdout(), "{address}");
-        eprintln!("That address holds your token. Press Ctrl-C to stop.");
+        eprintln!("That address holds the administrator's token. Press Ctrl-C to stop.");
         if !self.no_open
             && std::io::stdout().is_terminal()
             && let Err(error) = open_browser(&address, &launcher)

@@ -1,8 +1,8 @@
 use std::io::Write;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use trunkline_gateway::lock::Lock;
-use trunkline_inspector::changes::{changes, pin};
+use trunkline_inspector::changes::pin;
 use trunkline_proto::{Json, Object};
 
 use crate::exit::{Exit, usage};
@@ -35,20 +35,23 @@ impl Args {
         {
             return Err(usage(format_args!("{} has no server {unknown:?}", target.target)));
         }
-        let old = match Lock::load(&config)? {
-            None if self.check => {
-                return Err(usage(format_args!("there is no {}: run without --check first", path.display())));
-            }
-            old => old.unwrap_or_default(),
-        };
+        // A lock that cannot be used is reported before any server starts.
+        let present = Lock::load(&config)?;
+        if self.check && present.is_none() {
+            return Err(usage(format_args!("there is no {}: run without --check first", path.display())));
+        }
         let (mut listings, faults) = super::survey(&target).await?;
         listings.retain(|(server, _)| self.server.is_empty() || self.server.contains(server));
-        let new = pin(&old, &config, &listings, &faults)
-            .map_err(|why| Exit(3, format!("{why}\nThe lock is as it was.")))?;
-
-        let changes = changes(&old, &new);
-        if !self.check {
-            new.save(&path, &config.files[0]).with_context(|| format!("cannot write {}", path.display()))?;
+        let mut changes = Vec::new();
+        let mut renew = |old: Lock| {
+            let new = pin(&old, &config, &listings, &faults)
+                .map_err(|why| Exit(3, format!("{why}\nThe lock is as it was.")))?;
+            changes = trunkline_inspector::changes::changes(&old, &new);
+            anyhow::Ok(new)
+        };
+        match present.filter(|_| self.check) {
+            Some(present) => _ = renew(present)?,
+            None => Lock::update(&config, &path, renew)?,
         }
         match self.json {
             true => terminal::json(Object::new().with("changes", Json::of(&changes)))?,

@@ -15,12 +15,13 @@ use trunkline_core::CancellationToken;
 use trunkline_core::accept::Host;
 use trunkline_fleet::Fleet;
 use trunkline_gateway::{Gateway, Setup};
+use trunkline_guard::FOR_ADMINISTRATORS;
 use trunkline_http::server::{Body, Endpoint, Guard, Options, Site, Tls, refusal, text};
-use trunkline_identity::Gate;
+use trunkline_identity::{Gate, OwnToken};
 use trunkline_inspector::web::{self, API_PATH, PAGE_PATH, Recorder};
 use trunkline_proto::RpcError;
 use trunkline_store::Store;
-use url::Url;
+use url::{Position, Url};
 
 use crate::exit::usage;
 
@@ -52,9 +53,9 @@ pub struct Args {
     /// A further name that the gateway goes by
     #[arg(long, value_name = "NAME", requires = "listen")]
     allow_host: Vec<String>,
-    /// A web page that may call, such as https://app.example.com
-    #[arg(long, value_name = "ORIGIN", requires = "listen")]
-    allow_origin: Vec<Url>,
+    /// A web page or browser extension that may call, such as https://app.example.com
+    #[arg(long, value_name = "ORIGIN", requires = "listen", value_parser = origin)]
+    allow_origin: Vec<String>,
     /// Go on serving this long after SIGTERM, with /readyz failing [default: 1 on PostgreSQL, else 0]
     #[arg(long, value_name = "SECONDS", requires = "listen")]
     drain_notice: Option<u16>,
@@ -64,6 +65,13 @@ pub struct Args {
     /// Where the other nodes reach this one, if that is not where it listens for them
     #[arg(long, value_name = "HOST:PORT", requires = "peer_listen", value_parser = host_and_port)]
     peer_address: Option<String>,
+}
+
+/// As a browser writes it. By the URL standard an extension's origin is `null`, which any sandboxed page can send.
+fn origin(text: &str) -> Result<String, &'static str> {
+    let url = Url::parse(text).ok().filter(|url| url.host_str().is_some_and(|host| !host.is_empty()));
+    let url = url.ok_or("it must be like https://app.example.com or chrome-extension://ID")?;
+    Ok(format!("{}://{}", url.scheme(), &url[Position::BeforeHost..Position::AfterPort]))
 }
 
 fn host_and_port(text: &str) -> Result<String, &'static str> {
@@ -115,8 +123,12 @@ impl Args {
         let (limits, public) = (&config.settings.limits, self.public_url.as_ref());
         let hosts =
             self.allow_host.iter().cloned().chain(public.and_then(Url::host_str).map(Into::into)).collect();
-        let origins =
-            self.allow_origin.iter().chain(public).map(|url| url.origin().ascii_serialization()).collect();
+        let origins = self
+            .allow_origin
+            .iter()
+            .cloned()
+            .chain(public.and_then(|url| origin(url.as_str()).ok()))
+            .collect();
         Options {
             guard: Guard { hosts, origins, ..guard },
             session_idle: Duration::from_secs(limits.session_idle_seconds),
@@ -155,8 +167,16 @@ impl super::Args {
 
         let mut setup = Setup { single_client: false, ..Setup::open(&config).await? };
         if !http.no_auth {
-            setup.gate =
-                Some(Gate::open(&setup.store, config.settings.auth.as_ref(), base_url).await.map_err(usage)?);
+            let gate =
+                Gate::open(&setup.store, config.settings.auth.as_ref(), base_url).await.map_err(usage)?;
+            let is_exposed = !address.ip().is_loopback() || http.public_url.is_some();
+            if let Some(token) = gate.guessable_token().filter(|_| is_exposed) {
+                return Err(usage(format_args!(
+                    "{} could be guessed from the network: give it 16 characters or more, as `openssl rand -hex 32` does",
+                    token.variable()
+                )));
+            }
+            setup.gate = Some(gate);
         }
         let fleet = http.join(&setup.store, &config, address).await?;
         setup.fleet = fleet.clone();
@@ -166,12 +186,11 @@ impl super::Args {
             Guard { authenticator, any_address: !address.ip().is_loopback(), ..Guard::default() },
             fleet.clone(),
         );
-        let recorder = http.ui.then(|| Recorder::new(&self.target.target));
-        recorder.iter().for_each(|recorder| recorder.attach(&mut setup));
-        let token_file = (!http.no_auth).then(|| setup.home.join("token"));
+        let recorder = http.ui.then(|| Recorder::attach(&self.target.target, &mut setup));
+        let token_folder = (!http.no_auth).then(|| setup.home.clone());
         self.with_gateway(config, setup, async |gateway| {
             let site = site(gateway, self.profile.as_deref(), options, recorder)?.with_tls(tls);
-            greet(&own_url, base_url, token_file.as_deref());
+            greet(&own_url, base_url, token_folder.as_deref());
             if http.ui {
                 tracing::info!("The inspector is at {base_url}{PAGE_PATH}");
             }
@@ -231,28 +250,34 @@ fn metrics(gateway: Gateway, guard: Guard) -> Router {
             async { guard.check_address(&head).map(|()| guard.authenticate(&head.headers))?.await };
         match admitted.await {
             Ok(user) if user.is_admin => text(200, gateway.metrics()),
-            Ok(_) => refusal(None, RpcError::denied("this is for administrators only").with_status(403)),
+            Ok(_) => {
+                refusal(None, RpcError::denied(format_args!("this is {FOR_ADMINISTRATORS}")).with_status(403))
+            }
             Err(error) => refusal(None, error),
         }
     };
     Router::new().route("/metrics", axum::routing::get(page))
 }
 
-fn greet(own_url: &str, base_url: &str, token_file: Option<&Path>) {
+fn greet(own_url: &str, base_url: &str, token_folder: Option<&Path>) {
     let program = std::env::args().next().unwrap_or_default();
-    let (token, option) = match token_file {
-        None => ("No token is needed.".into(), String::new()),
-        Some(_) if std::env::var_os("TRUNKLINE_TOKEN").is_some_and(|token| !token.is_empty()) => (
-            "The bearer token is TRUNKLINE_TOKEN.".into(),
-            " -H \"Authorization: Bearer $TRUNKLINE_TOKEN\"".into(),
-        ),
-        Some(file) => {
-            (format!("The bearer token is in {}", file.display()), format!(" --token-file {file:?}"))
-        }
+    tracing::info!("Serving MCP at {own_url}/mcp");
+    let Some(folder) = token_folder else {
+        tracing::info!("No token is needed.");
+        return tracing::info!("Try: {program} list {base_url}/mcp");
     };
-    let greeting =
-        format!("Serving MCP at {own_url}/mcp\n{token}\nTry: {program} list {base_url}/mcp{option}");
-    greeting.lines().for_each(|line| tracing::info!("{line}"));
+    let file = |token: OwnToken| {
+        std::env::var_os(token.variable()).is_none().then(|| folder.join(token.file_name()))
+    };
+    let place =
+        |token| file(token).map_or(format!("{}.", token.variable()), |file| format!("in {}", file.display()));
+    tracing::info!("The bearer token is {}", place(OwnToken::Caller));
+    tracing::info!("The administrator's token, which no agent should have, is {}", place(OwnToken::Admin));
+    let option = file(OwnToken::Caller)
+        .map_or("-H \"Authorization: Bearer $TRUNKLINE_TOKEN\"".into(), |file| {
+            format!("--token-file {file:?}")
+        });
+    tracing::info!("Try: {program} list {base_url}/mcp {option}");
 }
 
 /// Each open stream is a descriptor, and the usual soft limit is 1,024.

@@ -152,7 +152,9 @@ async fn children_lists_and_notices() {
 
 #[tokio::test]
 async fn entered_values() {
-    let team = Team::start(&[("OWN_KEY", "${user:OWN_KEY}")], json!({})).await;
+    let team =
+        Team::start(&[("OWN_KEY", "${user:OWN_KEY}")], json!({ "untrusted": { "maskSecrets": false } }))
+            .await;
     let users = [(&team.ada, &team.ada_key, "adas-own-value"), (&team.bob, &team.bob_key, "bobs-own-value")];
     for (client, key, value) in users {
         let refusal = client.call("s__sign_in", ()).await.unwrap().text();

@@ -194,7 +194,7 @@ fn a_browser_returns_to_login_by_itself() {
 #[test]
 fn a_machine_signs_in_by_itself() {
     let world = World::start("jwt", 600);
-    let oauth = json!({ "clientCredentials": true, "clientId": "machine", "clientSecret": MACHINE_SECRET });
+    let oauth = json!({ "clientCredentials": true, "clientId": "machine", "clientSecret": MACHINE_SECRET, "issuer": world.0.url() });
     let site = world.site(json!({ "servers": { "docs": { "oauth": oauth } } }));
     for _ in 0..2 {
         assert_eq!(site.run(&["call", "mcp.json", "docs__whoami"]), "machine");

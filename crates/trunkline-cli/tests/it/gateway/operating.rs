@@ -111,11 +111,16 @@ async fn status_logs_and_restart_reach_a_gateway_that_an_application_started() {
         (&json!("running"), &json!("2025-11-25"), &json!(11))
     );
     eventually("the line is logged", async || {
-        place.run(&["logs", "a"]).1.contains("using [secret] \\u001b[2J")
+        place.run(&["logs", "a"]).1.contains("using [trunkline:masked:API_KEY] \\u001b[2J")
     })
     .await;
     let log = place.run(&["logs", "a"]).1;
-    assert!(log.contains("server v1.2") && log.contains("x [secret][…]\n") && !log.contains("yy"), "{log}");
+    assert!(
+        log.contains("server v1.2")
+            && log.contains("x [trunkline:masked:API_KEY][…]\n")
+            && !log.contains("yy"),
+        "{log}"
+    );
     assert_eq!(place.run(&["restart", "a"]).0, 0);
     assert_ne!(text(&client, "a__pid", json!({})).await, first);
     client.close().await;

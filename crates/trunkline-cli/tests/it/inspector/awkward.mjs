@@ -41,7 +41,7 @@ await run({
   async "a configured secret is not in the traffic"() {
     await page.getByRole("searchbox").fill("the key is");
     await entries.first().click();
-    await see("the key is [secret]");
+    await see("the key is [trunkline:masked:");
   },
 
   async "only a screenful of 10,000 tools is drawn, and all are searched"() {

@@ -1,4 +1,4 @@
-// What an administrator does on a running gateway, whose server writes in the folder that is the argument.
+// What an administrator does on a running gateway, given the folder that its server writes in and an agent's token.
 
 import assert from "node:assert/strict";
 import { readFileSync, writeFileSync } from "node:fs";
@@ -6,13 +6,13 @@ import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
 import { choose, dialog, entries, page, press, run, screenshot, see, visit } from "./browser.mjs";
 
-const [address, folder] = process.argv.slice(3);
+const [address, folder, agentsToken] = process.argv.slice(3);
 const [origin, token] = address.split("#token=");
 const written = () => readFileSync(`${folder}/list.md`, "utf8");
 
 // The official client, with no way to ask its user: its calls wait for an administrator.
 const client = new Client({ name: "agent", version: "1" });
-const requestInit = { headers: { authorization: `Bearer ${token}` } };
+const requestInit = { headers: { authorization: `Bearer ${agentsToken}` } };
 await client.connect(new StreamableHTTPClientTransport(new URL("mcp", origin), { requestInit }));
 const call = (name, given) => client.callTool({ name, arguments: given }, undefined, { timeout: 300_000 });
 

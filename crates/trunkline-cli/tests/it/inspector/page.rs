@@ -2,7 +2,7 @@ use reqwest::blocking::Client;
 use serde_json::json;
 use trunkline_testkit::{Server, peers, required_program, stdout_of};
 
-use super::{Project, SECRET, TOKEN, peer, script_path, tool, tool_with};
+use super::{CALLERS_TOKEN, Project, SECRET, TOKEN, peer, script_path, tool, tool_with};
 
 /// Runs one of the Chromium scripts beside this module.
 fn browse(script: &str, arguments: &[&str]) {
@@ -60,7 +60,10 @@ fn an_administrator_approves_audits_and_undoes() {
     std::fs::create_dir(&folder).unwrap();
     std::fs::write(folder.join("list.md"), "tea\n").unwrap();
     let gateway = Server::start(&mut project.command("serve mcp.json --listen 127.0.0.1:0 --ui"));
-    browse("gateway", &[&format!("http://{}/#token={TOKEN}", gateway.address()), folder.to_str().unwrap()]);
+    browse(
+        "gateway",
+        &[&format!("http://{}/#token={TOKEN}", gateway.address()), folder.to_str().unwrap(), CALLERS_TOKEN],
+    );
 }
 
 #[test]
@@ -98,6 +101,7 @@ fn the_page_s_endpoint_is_guarded_like_mcp_and_is_for_administrators() {
         (call(TOKEN), 200),
         (call("wrong"), 401),
         (call(&key), 403),
+        (call(CALLERS_TOKEN), 403),
         (call(TOKEN).header("origin", "https://elsewhere.example"), 403),
         (call(TOKEN).header("host", "elsewhere.example"), 403),
         (web().get(url("/ui/main.js")).header("origin", "https://elsewhere.example"), 403),
