@@ -15,5 +15,6 @@ mod interop;
 mod limits;
 #[cfg(unix)]
 mod manual;
+mod safety;
 mod servers;
 mod store;
