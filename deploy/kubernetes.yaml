@@ -1,6 +1,7 @@
 # Three nodes. First make the secret, and put an ingress with TLS in front of the service:
 #   kubectl create secret generic trunkline --from-literal=TRUNKLINE_SECRET="$(openssl rand -hex 32)" \
-#     --from-literal=TRUNKLINE_TOKEN="$(openssl rand -hex 32)" --from-literal=DATABASE_URL=postgres://...
+#     --from-literal=TRUNKLINE_TOKEN="$(openssl rand -hex 32)" \
+#     --from-literal=TRUNKLINE_ADMIN_TOKEN="$(openssl rand -hex 32)" --from-literal=DATABASE_URL=postgres://...
 apiVersion: v1
 kind: ConfigMap
 metadata:

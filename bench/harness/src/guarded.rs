@@ -1,10 +1,11 @@
-//! Settings that add to a gateway's work on each call: many rules, or tokens from an identity provider.
+//! Settings that add to a gateway's work on each call: many rules, secrets, or tokens from an identity provider.
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::sync::LazyLock;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
+use ring::digest::{SHA512, digest};
 use ring::signature::{Ed25519KeyPair, KeyPair};
 use serde_json::{Value, json};
 
@@ -18,6 +19,18 @@ pub fn rules() -> Value {
     let last =
         json!({ "tools": "floor__echo", "when": "!args.message.startsWith('/etc')", "action": "allow" });
     json!({ "rules": (1..100).map(other).chain([last]).collect::<Vec<_>>() })
+}
+
+/// Ten made-up credentials, in the shapes that real ones have.
+pub fn secrets() -> Value {
+    let random = |seed: u8, length: usize| BASE64.encode(digest(&SHA512, &[seed]))[..length].to_owned();
+    let starts = ["ghp_", "sk-proj-", "xoxb-", "AKIA", "glpat-", "ntn_", "", ""];
+    let keys = (0..).zip(starts).map(|(n, start)| (format!("KEY_{n}"), start.to_owned() + &random(n, 32)));
+    let others = [
+        ("DATABASE_URL".into(), format!("postgres://app:{}@db/app", random(8, 12))),
+        ("PGPASSWORD".into(), "postgres".into()),
+    ];
+    keys.chain(others).collect()
 }
 
 /// The settings for a provider that runs on a thread of ours, and a JWT that it has signed.

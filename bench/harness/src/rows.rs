@@ -19,6 +19,8 @@ pub enum Subject {
     WithRules,
     /// Trunkline, called with a JWT.
     WithJwt,
+    /// Trunkline with ten secrets to mask.
+    WithSecrets,
 }
 
 impl Subject {
@@ -87,7 +89,7 @@ impl Row {
             (Role::Server, _) => vec![Floor, Rmcp, TowerMcp, Trunkline],
             (Role::Gateway, Transport::Http) => vec![Nginx, McpProxy, Trunkline],
             (Role::Gateway, Transport::Stdio) if self.era == Era::Modern => {
-                vec![McpProxy, Trunkline, WithRules, WithJwt]
+                vec![McpProxy, Trunkline, WithRules, WithJwt, WithSecrets]
             }
             (Role::Gateway, Transport::Stdio) => vec![McpProxy, Trunkline],
             (Role::Client, _) => vec![Rmcp, Trunkline],

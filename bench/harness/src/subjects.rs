@@ -168,10 +168,13 @@ fn start_trunkline(
     upstream: &Upstream,
     folder: &Path,
 ) -> Result<Endpoint> {
-    let entry = match upstream {
+    let mut entry = match upstream {
         Upstream::Url(url) => json!({ "url": url }),
         Upstream::Command { program, args } => json!({ "command": program, "args": args }),
     };
+    if subject == Subject::WithSecrets {
+        entry["env"] = guarded::secrets();
+    }
     let config = folder.join("mcp.json");
     let (settings, token) = match subject {
         Subject::WithRules => (guarded::rules(), TOKEN),

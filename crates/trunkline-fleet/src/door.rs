@@ -11,6 +11,7 @@ use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{sleep, timeout};
 use trunkline_http::server::{Response, Site};
 
@@ -19,6 +20,7 @@ use crate::sessions::PassedOn;
 use crate::{Fleet, Lender, tls};
 
 const HANDSHAKE_TIME: Duration = Duration::from_secs(5);
+const MAX_HANDSHAKES: usize = 1024;
 
 #[derive(Clone)]
 struct Door {
@@ -33,9 +35,10 @@ impl Fleet {
         let Some(listener) = self.listener.lock().take() else { return };
         let door = Door { fleet: self.clone(), site: site.into(), lender };
         tokio::spawn(self.closing.clone().run_until_cancelled_owned(async move {
-            loop {
+            let handshakes = Arc::new(Semaphore::new(MAX_HANDSHAKES));
+            while let Ok(turn) = handshakes.clone().acquire_owned().await {
                 match listener.accept().await {
-                    Ok((stream, _)) => _ = door.fleet.visitors.spawn(door.clone().receive(stream)),
+                    Ok((stream, _)) => _ = door.fleet.visitors.spawn(door.clone().receive(stream, turn)),
                     Err(_) => sleep(Duration::from_millis(100)).await,
                 }
             }
@@ -44,7 +47,7 @@ impl Fleet {
 }
 
 impl Door {
-    async fn receive(self, stream: TcpStream) {
+    async fn receive(self, stream: TcpStream, turn: OwnedSemaphorePermit) {
         let tenure = self.fleet.tenure();
         let greeting = async {
             stream.set_nodelay(true)?;
@@ -64,6 +67,7 @@ impl Door {
             stream.flush().await.map(|()| stream)
         };
         let Ok(Ok(mut stream)) = timeout(HANDSHAKE_TIME, greeting).await else { return };
+        drop(turn);
         let service = service_fn(|request| {
             let door = self.clone();
             async move { Ok::<_, Infallible>(door.answer(request).await) }

@@ -1,7 +1,7 @@
 //! Finds many strings in a long text by looking at a fraction of it.
 //!
 //! Every message is searched, and secrets are long. So four bytes are sampled at a stride that no needle can fall
-//! between. For ten secrets that is several times faster than the `aho-corasick` crate, which reads every byte.
+//! between, where an automaton would read every byte.
 
 use memchr::memmem::Finder;
 

@@ -91,6 +91,11 @@ impl Postgres {
         stdout_of(self.command("psql").args(["-XAt", "-dpostgres", "-c", sql]))
     }
 
+    /// Runs SQL in the database at `url`.
+    pub fn run_in(&self, url: &str, sql: &str) {
+        stdout_of(self.command("psql").args(["-X", "-d", url, "-c", sql]));
+    }
+
     /// Shuts the server down in good order. Its clients are told, and cut off.
     pub fn stop(&mut self) {
         self.end_with(Signal::INT);

@@ -2,7 +2,7 @@
 
 mod conversation;
 mod faults;
-mod provider;
+pub mod provider;
 #[cfg(target_os = "linux")]
 mod real_model;
 mod safety;

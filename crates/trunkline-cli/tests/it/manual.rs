@@ -200,7 +200,10 @@ fn every_config_passes_check() {
         }
         let output = output_of(&mut home.shell("trunkline check page.jsonc"));
         let said = String::from_utf8_lossy(&output.stderr);
-        assert!(output.status.success() && said.is_empty(), "{}: {said}", block.place);
+        // No server has run, and no user has a key.
+        let is_expected =
+            |line: &str| line.contains("cannot be checked until") || line.contains("known so far");
+        assert!(output.status.success() && said.lines().all(is_expected), "{}: {said}", block.place);
         count += 1;
     }
     assert!(count >= 5, "only {count} configs were found");

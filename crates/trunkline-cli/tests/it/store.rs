@@ -1,4 +1,4 @@
-//! A store that the first release wrote: opening it, copying it to PostgreSQL, and changing its secret.
+//! What releases have stored: opening it, copying it to PostgreSQL, and changing its secret.
 #![cfg(unix)]
 
 use std::fs;
@@ -8,8 +8,9 @@ use std::process::Command;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 use trunkline_store::{Component, Store};
-use trunkline_testkit::{Place, SECRET, Server, output_of, stdout_of};
+use trunkline_testkit::{Place, Postgres, SECRET, Server, output_of, stdout_of};
 
+use crate::chat::provider::{Provider, Step};
 use crate::fleet::signal;
 
 /// What the dumped store was sealed with, and what `keys add` and `audit verify` printed for it.
@@ -141,6 +142,63 @@ async fn a_released_store_moves_to_postgresql_whole() {
     machine.assert_has_all_that_was_released().await;
     machine.run("audit prune --before 0s --config mcp.json");
     assert!(machine.run("audit verify --config mcp.json").contains("1 calls"));
+}
+
+#[tokio::test]
+async fn a_postgresql_store_of_0_2_0_opens_whole() {
+    let Some(postgres) = Postgres::shared() else { return };
+    let (url, machine) =
+        (postgres.new_database(), Machine { secrets: Some(OLD_SECRET.into()), ..Machine::new() });
+    postgres.run_in(&url, include_str!("store/0.2.0/postgres.sql"));
+    machine.use_store(&url);
+    let verify = "audit verify --config mcp.json --head 7:6d3d2cad312ae5d3c8c372f058abe0c41d7a7b4d325bed04b137ae9434bf52ce";
+    assert!(machine.run(verify).contains("4 calls"));
+    assert!(machine.refusal("call mcp.json notes__delete_path path=a").contains("risky"));
+    assert_eq!(machine.run("call mcp.json own__read_file path=a"), "new");
+
+    let gateway = Server::start(&mut machine.command("serve mcp.json --listen 127.0.0.1:0"));
+    let adas_key = "tlk_c4c1ed218a760039997ccc03d59f6c7af3c8f665537685c6c46f5c709d2888bb";
+    let callers_token = "tlo_9ac6c5f5adc277ca1497b420eaf361803793579a217359ae2c5c027e478f924d";
+    for token in [adas_key, callers_token] {
+        let client = trunkline::Client::builder().header("Authorization", format!("Bearer {token}"));
+        let client = client.connect(gateway.url()).await.unwrap();
+        assert_eq!(client.call("notes__read_file", json!({ "path": "a" })).await.unwrap().text(), "new");
+    }
+    assert!(machine.run(verify).contains("8 calls"));
+}
+
+#[test]
+fn the_secrets_installs_and_chats_of_0_2_0_open_whole() {
+    let machine = Machine::new();
+    let (root, installed) = (machine.root.path().canonicalize().unwrap(), "user/.cursor/mcp.json");
+    let released = |name: &str| {
+        let path = format!("{}/tests/it/store/0.2.0/{name}", env!("CARGO_MANIFEST_DIR"));
+        fs::read_to_string(path).unwrap().replace("{root}", root.to_str().unwrap())
+    };
+    let install = ["0-before-mcp.json", "0-after-mcp.json", "record.json"]
+        .map(|it| format!("state/installs/cursor/1/{it}"));
+    for name in
+        install.iter().map(String::as_str).chain(["state/secrets.json", "state/chats/s.json", installed])
+    {
+        fs::create_dir_all(root.join(name).parent().unwrap()).unwrap();
+        fs::write(root.join(name), released(name)).unwrap();
+    }
+
+    stdout_of(machine.command("install @cursor --undo").env("HOME", root.join("user")));
+    assert_eq!(fs::read_to_string(root.join(installed)).unwrap(), released(&install[0]));
+
+    let provider = Provider::start([Step::Say("Yes.")]);
+    machine.run(&format!("chat mcp.json --base-url {} --model m --session s -p More?", provider.url));
+    let sent = provider.requests()[0]["messages"].to_string();
+    assert!(
+        ["read a", "notes__read_file", "I have seen 4 messages.", "More?"].iter().all(|it| sent.contains(it)),
+        "{sent}"
+    );
+
+    let writes_it = json!({ "command": "sh", "args": ["-c", "echo $KEY > got"], "env": { "KEY": "${secret:docs.API_KEY}" } });
+    fs::write(root.join("mcp.json"), json!({ "mcpServers": { "s": writes_it } }).to_string()).unwrap();
+    output_of(&mut machine.command("list mcp.json"));
+    assert_eq!(fs::read_to_string(root.join("got")).unwrap(), "k3y-0f-the-docs-server\n");
 }
 
 #[test]

@@ -76,12 +76,14 @@ fn a_new_server_keeps_its_folder_and_its_credential_leaves_the_file() {
 }
 
 #[test]
-fn a_file_that_changed_meanwhile_is_not_overwritten() {
+fn a_file_that_changed_meanwhile_keeps_its_change() {
     let home = Home::new();
     let path = home.write("m.json", "{}");
     let new = add(&home, &path, "s", &[], &[]);
-    home.write("m.json", "{ }");
-    assert_says(new.save().unwrap_err(), &["just changed"]);
+    home.write("m.json", r#"{"theirs": 1, "mcpServers": {}}"#);
+    new.save().unwrap();
+    assert!(home.read("m.json").contains("theirs"));
+    assert_eq!(home.load("~/m.json").servers[0].name, "s");
 }
 
 #[cfg(unix)]

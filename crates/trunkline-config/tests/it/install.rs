@@ -180,11 +180,13 @@ fn a_failed_install_changes_no_file() {
     let home = Home::new();
     let user = r#"{"mcpServers": {"a": {"command": "a"}}}"#;
     home.write(".cursor/mcp.json", user);
-    home.write("project/.cursor/mcp.json", r#"{"mcpServers": {"b": {"command": "b"}}}"#);
+    let project = home.write("project/.cursor/mcp.json", r#"{"mcpServers": {"b": {"command": "b"}}}"#);
     import_from(&home, &["@cursor"], "~/all.json");
     let install = plan(&home, App::Cursor, "~/all.json").unwrap();
-    home.write("project/.cursor/mcp.json", "{}");
-    assert!(install.apply().is_err());
+    let mut permissions = std::fs::metadata(&project).unwrap().permissions();
+    permissions.set_readonly(true);
+    std::fs::set_permissions(&project, permissions).unwrap();
+    assert_says(install.apply().unwrap_err(), &["read-only"]);
     assert_eq!(home.read(".cursor/mcp.json"), user);
     assert!(uninstall(App::Cursor, &home.environment).is_err());
 }

@@ -111,7 +111,7 @@ async fn a_client_without_forms_waits_for_an_administrator(place: Place) {
         let id = json!({ "id": waiting.id });
         assert_refused(
             rig.admin_as(caller("ada"), method::APPROVE, id.clone()).await,
-            "only an administrator",
+            "for administrators only",
         );
         elsewhere.admin::<Object>(verdict, id.clone()).await;
         assert_eq!((call.await.unwrap().is_ok(), rig.reached()), (reached == 1, reached));
@@ -123,13 +123,13 @@ async fn named_approvers_are_asked_in_the_callers_place(place: Place) {
     let rig = asking(place, json!({})).await;
     let own = rig.spawn(with_forms("bob"), "a__pay", "{}");
     let id = json!({ "id": rig.first_waiting().await.id });
-    assert_refused(rig.admin_as(caller("bob"), method::APPROVE, id.clone()).await, "other than its caller");
+    assert_refused(rig.admin_as(caller("bob"), method::APPROVE, id.clone()).await, "not for its caller");
     rig.admin::<Object>(method::DECLINE, id).await;
     assert_refused(own.await.unwrap(), "local declined");
 
     let call = rig.spawn(with_forms("ada"), "a__pay", "{}");
     let id = json!({ "id": rig.first_waiting().await.id });
-    assert_refused(rig.admin_as(caller("eve"), method::APPROVE, id.clone()).await, "only group:bob-team");
+    assert_refused(rig.admin_as(caller("eve"), method::APPROVE, id.clone()).await, "for group:bob-team only");
     rig.admin_as(caller("bob"), method::APPROVE, id).await.unwrap();
     call.await.unwrap().unwrap();
 }

@@ -76,7 +76,7 @@ async fn the_secret_changes_while_nodes_run() {
     let accounts = Accounts::open(&restarted, None).await.unwrap();
     accounts.login("ada", &docs, |_| Some("hers".into()), async |_| None).await.unwrap();
 
-    assert_eq!(reseal(&command).await.unwrap(), Resealed { moved: 2, unreadable: 0 });
+    assert_eq!(reseal(&command).await.unwrap(), Resealed { moved: 3, unreadable: 0 });
     assert_eq!(reseal(&command).await.unwrap(), Resealed::default());
     let new_node = open(&new).await.unwrap();
     while !understands(&new_node, &restarted) {

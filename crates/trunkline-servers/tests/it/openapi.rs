@@ -91,7 +91,7 @@ async fn credentials_come_from_the_environment_and_are_never_shown() {
     let env = [("OPENAPI_SHOP_KEY", "open-sesame"), ("OPENAPI_TOKEN", "ada:a&b=c d")];
     let env = env.map(|(name, value)| (name.into(), value.into())).into();
     let client = connect(&shop, Options { env, ..Options::default() }).await;
-    assert_eq!(data(&client, "keys", json!({})).await, json!([true, "[trunkline:masked:OPENAPI_TOKEN]"]));
+    assert_eq!(data(&client, "keys", json!({})).await, json!([true, "[trunkline:masked:OPENAPI_SHOP_KEY]"]));
     assert_eq!(data(&client, "ticket", json!({})).await, true);
     assert_eq!(data(&client, "me", json!({})).await, "ada");
     shop.stop();

@@ -263,3 +263,15 @@ async fn a_rejected_reload_deletes_no_record() {
     std::fs::remove_file(place.path("mcp.lock")).unwrap();
     eventually("the accepted edit deletes it", async || place.audit().is_empty()).await;
 }
+
+#[test]
+fn a_lock_of_0_2_0_still_pins_what_it_pinned_also_with_a_secret_in_it() {
+    let env = json!({ "API_KEY": "sk-4f9Xq2Lm8Rt5Zw7Kb3Vc" });
+    let place = Place::new(json!({ "a": super::with_env(mock("a"), env) }), json!({}));
+    place.write("mcp.lock", include_str!("../store/0.2.0/mcp.lock"));
+    place.write("about.txt", "Its key is sk-4f9Xq2Lm8Rt5Zw7Kb3Vc. ");
+    place.succeed("call mcp.json a__echo");
+    place.succeed("prompt mcp.json a__note");
+    place.refuse("call mcp.json a__quote", "lock");
+    assert_eq!(place.calls("a"), 1);
+}
