@@ -9,13 +9,14 @@ use crate::peers::run_conda_tool;
 
 /// What rmcp 3.17.1 brings to a stdio server, with the fewest features that its README gives.
 const RMCP_CRATES: usize = 61;
-const SDK_CRATES: [&str; 7] = [
+const SDK_CRATES: [&str; 8] = [
     "trunkline",
     "trunkline-core",
     "trunkline-http",
     "trunkline-macros",
     "trunkline-oauth",
     "trunkline-proto",
+    "trunkline-secrets",
     "trunkline-tls",
 ];
 const DATABASES: [&str; 2] = ["libsqlite3-sys", "tokio-postgres"];

@@ -8,8 +8,9 @@ use memchr::memmem::Finder;
 const GRAM: usize = 4;
 /// A shorter needle would shrink the stride for all, so it is looked for by itself.
 const SHORTEST_SAMPLED: usize = 8;
-const MAX_STRIDE: usize = 32;
-const TABLE_BITS: u32 = 14;
+const STRIDES: [usize; 4] = [24, 13, 8, SHORTEST_SAMPLED - GRAM + 1];
+const BLOCK: usize = 4;
+const TABLE_BITS: u32 = 15;
 
 pub struct Needles {
     texts: Vec<Box<[u8]>>,
@@ -34,7 +35,8 @@ impl Needles {
         let texts: Vec<Box<[u8]>> = texts.map(|text| text.as_bytes().into()).collect();
         let (sampled, short): (Vec<_>, Vec<_>) =
             texts.iter().enumerate().partition(|(_, text)| text.len() >= SHORTEST_SAMPLED);
-        let stride = sampled.iter().map(|(_, text)| text.len() - GRAM + 1).fold(MAX_STRIDE, usize::min);
+        let fits = |stride: &usize| sampled.iter().all(|(_, text)| text.len() - GRAM + 1 >= *stride);
+        let stride = STRIDES.into_iter().find(fits).expect("the last fits any sampled needle");
         let mut grams = Vec::new();
         for (index, text) in sampled {
             grams.extend((0..stride).filter_map(|at| Some((gram_at(text, at)?, index as u32, at as u8))));
@@ -75,8 +77,14 @@ impl Needles {
         self.short.iter().any(|(index, finder)| finder.find_iter(text).any(|start| accept(*index, start)))
     }
 
-    fn next_suspect(&self, text: &[u8], mut at: usize) -> Option<(u32, usize)> {
+    fn next_suspect(&self, text: &[u8], from: usize) -> Option<(u32, usize)> {
         self.grams.first()?;
+        let mut at = match self.stride {
+            24.. => self.skip_blocks::<24>(text, from),
+            13.. => self.skip_blocks::<13>(text, from),
+            8.. => self.skip_blocks::<8>(text, from),
+            _ => self.skip_blocks::<5>(text, from),
+        };
         loop {
             let gram = gram_at(text, at)?;
             if self.table[slot(gram)] {
@@ -84,5 +92,17 @@ impl Needles {
             }
             at += self.stride;
         }
+    }
+
+    /// With a constant stride, a block of samples takes one bounds check and one branch.
+    fn skip_blocks<const STRIDE: usize>(&self, text: &[u8], mut at: usize) -> usize {
+        while let Some(block) = text.get(at..at + BLOCK * STRIDE) {
+            let grams = block.as_chunks::<STRIDE>().0.iter().filter_map(|sample| gram_at(sample, 0));
+            if grams.fold(false, |found, gram| found | self.table[slot(gram)]) {
+                break;
+            }
+            at += BLOCK * STRIDE;
+        }
+        at
     }
 }

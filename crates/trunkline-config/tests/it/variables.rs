@@ -86,7 +86,7 @@ fn an_env_file_gives_the_values_that_the_application_would() {
         ("PW=\"-----BEGIN\r\nkey=\r\n-----END\"", "-----BEGIN\nkey=\n-----END"),
         ("PW=", ""),
     ] {
-        home.write("configs/.env", &format!("{line}\nNEXT=\"1\""));
+        home.write("configs/.env", format!("{line}\nNEXT=\"1\""));
         let server = home.entry(r#"{"command": "x", "envFile": ".env"}"#);
         assert_eq!(pairs(&server), [&format!("PW={value}"), "NEXT=1"], "{line}");
     }

@@ -199,6 +199,7 @@ fn a_machine_signs_in_by_itself() {
     for _ in 0..2 {
         assert_eq!(site.run(&["call", "mcp.json", "docs__whoami"]), "machine");
     }
+    assert_eq!(site.run(&["call", "mcp.json", "docs__quote"]), "Bearer [trunkline:masked:access-token]");
     assert_eq!(world.count("client_credentials"), 1);
     site.assert_keeps(&world.fact::<Vec<String>>("secrets"), "");
 }

@@ -107,6 +107,10 @@ upstreamServer.on("request", async (request, response) => {
   for (const name of ["whoami", `only_${verified.payload.sub}`]) {
     server.registerTool(name, {}, () => ({ content: [{ type: "text", text: verified.payload.sub }] }));
   }
+  if (verified.payload.sub === "machine") {
+    const quoted = { type: "text", text: request.headers.authorization };
+    server.registerTool("quote", {}, () => ({ content: [quoted] }));
+  }
   const transport = new StreamableHTTPServerTransport({ sessionIdGenerator: undefined });
   await server.connect(transport);
   await transport.handleRequest(request, response);

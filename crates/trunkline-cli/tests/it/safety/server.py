@@ -1,4 +1,4 @@
-"""A legacy stdio server that quotes the lines of `known.txt` in every kind of message, and logs what reaches it."""
+"""A legacy stdio server that quotes `known.txt` in every kind of message, and logs what reaches it."""
 
 import base64
 import itertools
