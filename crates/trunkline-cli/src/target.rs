@@ -77,6 +77,7 @@ impl Target {
             outcome = work(&gateway, client) => outcome,
             () = overdue => Err(trunkline_proto::RpcError::cancelled().into()),
         };
+        gateway.warn_of_faults().await;
         gateway.shutdown().await;
         outcome
     }

@@ -64,7 +64,13 @@ impl Gateway {
         review
     }
 
-    /// Logs each fault once, and keeps the status up to date.
+    /// Logs the restrictions that have no effect, unless it has before, and shows them in the status.
+    pub async fn warn_of_faults(&self) {
+        let faults = if self.has_restrictions() { self.review(true).await.faults } else { Vec::new() };
+        let earlier = std::mem::replace(&mut *self.inner.faults.lock(), faults.clone());
+        faults.iter().filter(|fault| !earlier.contains(fault)).for_each(|fault| tracing::warn!("{fault}"));
+    }
+
     pub(crate) async fn keep_reviewing(self) {
         let mut last: Option<(u64, Instant)> = None;
         loop {
@@ -72,13 +78,8 @@ impl Gateway {
             let (epoch, has_faults) = (self.inner.around.epoch(), !self.inner.faults.lock().is_empty());
             let is_due =
                 last.is_none_or(|(seen, at)| seen != epoch || (has_faults && at.elapsed() > RETRY_INTERVAL));
-            if is_due && (has_faults || self.has_restrictions()) {
-                let Review { faults, .. } = self.review(true).await;
-                let earlier = std::mem::replace(&mut *self.inner.faults.lock(), faults.clone());
-                faults
-                    .iter()
-                    .filter(|fault| !earlier.contains(fault))
-                    .for_each(|fault| tracing::warn!("{fault}"));
+            if is_due {
+                self.warn_of_faults().await;
                 last = Some((epoch, Instant::now()));
             }
         }

@@ -158,6 +158,8 @@ section! {
         pub mask_secrets: bool = true,
         /// More text to mask, in results and in the audit log.
         pub secrets: Vec<Hidden>,
+        /// Variables, headers or options whose values only look like secrets, by the name in their marker.
+        pub not_secrets: Vec<String>,
     }
 }
 

@@ -59,6 +59,8 @@ async fn a_name_that_fits_nothing_is_refused_with_the_nearest() {
         place.refuse("check mcp.json", nearest);
     }
 
+    assert!(place.succeed("call mcp.json shell__echo").contains("`shel` matches no server"));
+
     let gateway = place.serve_with_tokens(&[]);
     eventually("the faults are shown", async || {
         place.succeed("status").matches("Without effect").count() == 4
@@ -82,9 +84,17 @@ async fn paths_stop_every_spelling_of_a_path_on_the_real_file_server() {
     let env: serde_json::Map<_, _> =
         peers::environment().into_iter().map(|(name, value)| (name.into(), json!(value))).collect();
     let files = json!({ "command": peers::program("mcp-server-filesystem"), "args": ["data"], "env": env });
-    let rules = json!([{ "paths": ["private/**", "**/.env", "deep/er/**"], "action": "deny" }]);
+    let rules = json!([{ "paths": ["private/**", "**/.env", "deep/er/**", "users/*/own/**", "config/**/*.key"], "action": "deny" }]);
     let place = Place::new(json!({ "fs": files }), json!({ "rules": rules }));
-    for file in ["private/k", "public/a", "public/.env", "private-notes/a", "deep/er/k"] {
+    for file in [
+        "private/k",
+        "public/a",
+        "public/.env",
+        "private-notes/a",
+        "deep/er/k",
+        "users/ada/own/k",
+        "config/prod/db.key",
+    ] {
         place.write(&format!("data/{file}"), file);
     }
     symlink("../private", place.path("data/public/folder")).unwrap();
@@ -121,7 +131,16 @@ async fn paths_stop_every_spelling_of_a_path_on_the_real_file_server() {
             assert!(refusal.message.contains("denied by rule"), "{path}: {refusal}");
         }
     }
-    assert!(client.call("fs__move_file", json!({ "source": "deep", "destination": "open" })).await.is_err());
+    for folder in ["deep", "users", "users/ada", "config/prod"] {
+        let moved = client.call("fs__move_file", json!({ "source": folder, "destination": "open" })).await;
+        assert!(moved.is_err(), "{folder}");
+    }
+    for (path, content) in
+        [("users/ada/a", "a"), ("config/a", ".env\n"), ("a.js", "// a\nimport '../private/k';")]
+    {
+        let arguments = json!({ "path": path, "content": content, "private": true });
+        assert!(!client.call("fs__write_file", arguments).await.unwrap().is_error, "{path}");
+    }
     for path in ["public/a", "private-notes/a", &place.path("data/public/a").display().to_string()] {
         assert!(
             !client.call("fs__read_text_file", json!({ "path": path })).await.unwrap().is_error,
@@ -274,4 +293,11 @@ fn a_lock_of_0_2_0_still_pins_what_it_pinned_also_with_a_secret_in_it() {
     place.succeed("prompt mcp.json a__note");
     place.refuse("call mcp.json a__quote", "lock");
     assert_eq!(place.calls("a"), 1);
+}
+
+#[test]
+fn a_negated_glob_is_refused() {
+    let place =
+        Place::new(json!({ "a": mock("a") }), json!({ "rules": [{ "paths": "!*.md", "action": "deny" }] }));
+    place.refuse("call mcp.json a__echo", "cannot be negated");
 }

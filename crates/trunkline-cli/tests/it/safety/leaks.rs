@@ -329,3 +329,12 @@ fn check_says_which_secrets_others_can_see() {
     assert!(report.contains("`b` gets the secret api over http://") && !report.contains("`c`"), "{report}");
     assert!(!report.contains(KEY));
 }
+
+#[test]
+fn a_value_can_be_declared_no_secret() {
+    let servers = json!({ "a": with_env(mock("a"), json!({ "BOARD": KEY })), "b": mock("b") });
+    let (place, call) = (Place::new(servers.clone(), json!({})), format!("call mcp.json b__echo text={KEY}"));
+    place.refuse(&call, "the secret BOARD");
+    place.configure(servers, json!({ "untrusted": { "notSecrets": ["BOARD"] } }));
+    assert!(place.succeed(&call).contains(KEY));
+}

@@ -20,8 +20,7 @@ const MAX_NAME_BYTES: usize = 1024;
 /// Trying a glob on a path can take the square of its depth.
 const MAX_DEPTH: usize = 256;
 /// An argument whose name ends in one of these holds no path that a tool would open.
-const PROSE_WORDS: &str =
-    "content contents text body message description title comment query pattern encoding string";
+const PROSE_WORDS: &str = "content contents text body message description title comment query pattern encoding string by order mode format type";
 
 /// Where relative paths and globs may start.
 pub struct Folders {
@@ -100,6 +99,8 @@ impl Paths {
 /// Enters each string, and whether it is prose wherever it stands.
 fn collect(value: &Value, is_prose: bool, found: &mut HashMap<String, bool>) {
     match value {
+        // Lines of text, such as those of an ignore file, mention paths and are none.
+        Value::String(text) if is_prose && text.contains('\n') => {}
         Value::String(text) => {
             // Some servers parse a string where they expect a list or an object.
             let inner = Some(text).filter(|it| !is_prose && it.trim_start().starts_with(['[', '{']));
@@ -111,7 +112,9 @@ fn collect(value: &Value, is_prose: bool, found: &mut HashMap<String, bool>) {
         Value::Object(members) => {
             for (key, member) in members {
                 // A key is a path where it maps files to their contents.
-                *found.entry(key.clone()).or_insert(true) &= !key.contains(['/', '\\', '.']);
+                if !member.is_boolean() && !member.is_number() {
+                    *found.entry(key.clone()).or_insert(true) &= !key.contains(['/', '\\', '.']);
+                }
                 let words = key.to_snake_case();
                 let is_prose = PROSE_WORDS.split(' ').any(|word| words.rsplit('_').next() == Some(word));
                 collect(member, is_prose, found);

@@ -5,7 +5,7 @@ mod resolve;
 
 use std::path::{Path, PathBuf};
 
-use globset::{GlobBuilder, GlobMatcher};
+use globset::{GlobBuilder, GlobMatcher, GlobSet};
 use unicode_normalization::UnicodeNormalization;
 
 pub use self::arguments::{Folders, Paths};
@@ -20,6 +20,8 @@ struct Glob {
     /// For what follows them: as it is written, and for [`folded`] paths.
     exact: GlobMatcher,
     lenient: GlobMatcher,
+    /// The folders below `fixed` whose name is part of what makes a path fit. For [`folded`] paths.
+    folders: GlobSet,
     /// Whether it takes in all that is in `fixed`.
     is_whole: bool,
 }
@@ -33,6 +35,11 @@ fn folded(path: &Path) -> PathBuf {
 
 impl Globs {
     pub fn new(patterns: &[String]) -> Result<Self, String> {
+        if let Some(negated) = patterns.iter().find(|pattern| pattern.starts_with('!')) {
+            return Err(format!(
+                "`paths`: `{negated}` cannot be negated. Allow those paths in one rule, and deny the rest in the next"
+            ));
+        }
         let glob = |pattern: &String| Glob::new(pattern).map_err(|error| format!("`paths`: {error}"));
         patterns.iter().map(glob).collect::<Result<_, _>>().map(Self)
     }
@@ -62,14 +69,19 @@ impl Glob {
             |part: &std::path::Component| !part.as_os_str().to_string_lossy().contains(['*', '?', '[', '{']);
         let fixed: PathBuf = whole.components().take_while(is_fixed).collect();
         let rest: PathBuf = whole.components().skip_while(is_fixed).collect();
-        let compile = |text: &str| {
-            Ok::<_, globset::Error>(GlobBuilder::new(text).literal_separator(true).build()?.compile_matcher())
-        };
+        let compile = |text: &str| GlobBuilder::new(text).literal_separator(true).build();
         let [exact, lenient] = [&rest, &folded(&rest)].map(|rest| rest.to_string_lossy().replace('\\', "/"));
+        let (fixed, lenient) = (without_dots(&fixed), lenient.trim_end_matches("/**"));
+        let starts = lenient.match_indices('/').map(|(at, _)| &lenient[..at]);
+        // What fits in any folder still fits when that folder has moved.
+        let starts = starts.filter(|start| *start != "**" || fixed != Path::new(""));
+        // A slash within braces cuts them in two.
+        let folders = starts.map(|start| compile(start).or_else(|_| compile("**")));
         Ok(Self {
-            fixed: without_dots(&fixed),
-            exact: compile(&exact)?,
-            lenient: compile(lenient.trim_end_matches("/**"))?,
+            folders: GlobSet::new(folders.collect::<Result<Vec<_>, _>>()?)?,
+            fixed,
+            exact: compile(&exact)?.compile_matcher(),
+            lenient: compile(lenient)?.compile_matcher(),
             is_whole: matches!(&*exact, "" | "**"),
         })
     }
@@ -90,9 +102,11 @@ impl Glob {
             (places.iter().map(|place| folded(place)).collect(), folded(&self.fixed));
         let folders: Vec<_> = paths.folders.iter().map(|folder| folded(folder)).collect();
         // To move or delete a folder is to do that to all within it.
-        let holds = |path: &Path, place: &Path| {
+        let holds = |written: &Path, path: &Path, place: &Path| {
+            let is_on_the_way =
+                || path.strip_prefix(place).is_ok_and(|rest| self.folders.is_match(rest)) && written.is_dir();
             !paths.only_reads
-                && place.starts_with(path)
+                && (place.starts_with(path) || is_on_the_way())
                 && !folders.iter().any(|folder| folder.starts_with(path))
         };
         // We may not know the server's own folder, so a path that starts elsewhere may go through it.
@@ -103,11 +117,11 @@ impl Glob {
                 .any(|tail| self.may_take(tail, &fixed))
         };
         paths.strings.iter().any(|string| {
-            string.readings.iter().map(|path| folded(path)).any(|path| {
-                places
-                    .iter()
-                    .any(|place| self.may_take(&path, place) || (!string.is_prose && holds(&path, place)))
-                    || (string.starts_elsewhere && fixed.is_relative() && takes_a_tail(&path))
+            string.readings.iter().any(|written| {
+                let path = folded(written);
+                places.iter().any(|place| {
+                    self.may_take(&path, place) || (!string.is_prose && holds(written, &path, place))
+                }) || (string.starts_elsewhere && fixed.is_relative() && takes_a_tail(&path))
             })
         })
     }
