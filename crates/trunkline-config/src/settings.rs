@@ -70,6 +70,11 @@ section! {
 }
 
 impl Settings {
+    /// Each server's own `untrusted`, and the general one.
+    pub fn all_untrusted(&self) -> impl Iterator<Item = &UntrustedSettings> {
+        self.servers.values().filter_map(|server| server.untrusted.as_ref()).chain([&self.untrusted])
+    }
+
     /// A server's own `untrusted`, or else the general one.
     pub fn untrusted_of(&self, server: &str) -> &UntrustedSettings {
         self.servers.get(server).and_then(|own| own.untrusted.as_ref()).unwrap_or(&self.untrusted)

@@ -78,6 +78,13 @@ fn config_alone(files: &Files) -> Result<Config> {
     }
 
     let Notes { files: extra_files, warnings, mut secrets, .. } = notes;
+    // A value may have a second name, such as that of the variable which it came from.
+    let is_exempt = |secret: &&Secret| {
+        settings.all_untrusted().flat_map(|it| &it.not_secrets).any(|name| name == secret.name())
+    };
+    let exempt: HashSet<_> =
+        secrets.iter().filter(is_exempt).map(|secret| secret.value().to_owned()).collect();
+    secrets.retain(|secret| !exempt.contains(secret.value()));
     let mut seen = HashSet::new();
     secrets.retain(|secret| seen.insert((secret.name().to_owned(), secret.value().to_owned())));
     let paths = files.files.iter().map(|file| file.source.path.clone()).chain(extra_files);

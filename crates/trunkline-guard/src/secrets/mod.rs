@@ -3,12 +3,11 @@
 mod layer;
 mod messages;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::RwLock;
 use trunkline_config::Config;
-use trunkline_config::settings::UntrustedSettings;
 use trunkline_core::{Target, TargetKind, User};
 use trunkline_proto::{Request, RpcError};
 use trunkline_secrets::{MARKER, Masker, Secret};
@@ -73,13 +72,7 @@ impl Known {
 
     fn rebuild(&mut self) {
         let listed = listed(&self.config).map(|text| Secret::anywhere("secret", text));
-        let is_exempt = |secret: &&Secret| {
-            settings(&self.config).flat_map(|it| &it.not_secrets).any(|name| name == secret.name())
-        };
-        // A value may have a second name, such as that of the variable which it came from.
-        let exempt: HashSet<_> = self.config.secrets.iter().filter(is_exempt).map(Secret::value).collect();
-        let found = self.config.secrets.iter().filter(|secret| !exempt.contains(secret.value()));
-        let general = found.chain(&self.own).cloned().chain(listed);
+        let general = self.config.secrets.iter().chain(&self.own).cloned().chain(listed);
         self.general = Maskers::new(general.collect()).into();
         self.by_user.values_mut().for_each(|personal| _ = personal.maskers.take());
         self.for_everybody.take();
@@ -97,14 +90,9 @@ impl Known {
     }
 }
 
-fn settings(config: &Config) -> impl Iterator<Item = &UntrustedSettings> {
-    let own = config.settings.servers.values().filter_map(|server| server.untrusted.as_ref());
-    own.chain([&config.settings.untrusted])
-}
-
 /// What `untrusted.secrets` lists. It is masked, and is any server's to receive.
 fn listed(config: &Config) -> impl Iterator<Item = &str> {
-    settings(config).flat_map(|it| &it.secrets).map(|secret| secret.0.as_str())
+    config.settings.all_untrusted().flat_map(|it| &it.secrets).map(|secret| secret.0.as_str())
 }
 
 impl KnownSecrets {
