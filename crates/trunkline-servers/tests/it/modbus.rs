@@ -15,7 +15,13 @@ async fn connect(address: &str, flag: &str, agrees: bool) -> (Client, Arc<Mutex<
     let client = Client::builder().on_elicit(move |question| {
         let (Elicitation::Form { message, .. } | Elicitation::Url { message, .. }) = question;
         asked.lock().push(message);
-        async move { Ok(if agrees { ElicitResult::accept(json!({})) } else { ElicitResult::decline() }) }
+        async move {
+            Ok(if agrees {
+                ElicitResult::accept(json!({ "confirm": true }))
+            } else {
+                ElicitResult::decline()
+            })
+        }
     });
     (client.connect(&format!("{:?} {map:?} {address} {flag}", example("modbus"))).await.unwrap(), questions)
 }
