@@ -3,6 +3,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use trunkline_proto::RpcError;
+use trunkline_tls::postgres::ConnectError;
 
 /// The result of a use of the store.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -46,6 +47,15 @@ pub enum Error {
 impl Error {
     pub(crate) fn file(path: &Path) -> impl Fn(io::Error) -> Self {
         move |cause| Self::File { path: path.into(), cause: cause.into() }
+    }
+}
+
+impl From<ConnectError> for Error {
+    fn from(error: ConnectError) -> Self {
+        match error {
+            ConnectError::Refused(_) => Self::Setting(error.to_string()),
+            ConnectError::Unreachable(_) => Self::Away(error.to_string()),
+        }
     }
 }
 

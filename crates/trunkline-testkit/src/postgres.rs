@@ -12,7 +12,7 @@ use rustix::process::{Pid, Signal, geteuid, kill_process};
 use tempfile::TempDir;
 
 use crate::process::{START_LIMIT, poll};
-use crate::{find_program, free_port, output_of, required_program, stdout_of};
+use crate::{Server, find_program, free_port, output_of, required_program, stdout_of};
 
 /// PostgreSQL refuses to run as root.
 const NOBODY: u32 = 65534;
@@ -88,12 +88,26 @@ impl Postgres {
 
     /// Runs SQL as the superuser in the database `postgres`, and gives its rows as text.
     pub fn run(&self, sql: &str) -> String {
-        stdout_of(self.command("psql").args(["-XAt", "-dpostgres", "-c", sql]))
+        self.run_in("postgres", sql)
     }
 
-    /// Runs SQL in the database at `url`.
-    pub fn run_in(&self, url: &str, sql: &str) {
-        stdout_of(self.command("psql").args(["-X", "-d", url, "-c", sql]));
+    /// Runs SQL in the database at `url`, and gives its rows as text.
+    pub fn run_in(&self, url: &str, sql: &str) -> String {
+        stdout_of(self.command("psql").args(["-XAt", "-d", url, "-c", sql]))
+    }
+
+    /// Starts a PgBouncer with these settings before a new database, and gives the URL that goes through it.
+    pub fn behind_pgbouncer(&self, settings: &str) -> Option<(Server, String)> {
+        let program = required_program("pgbouncer", "pgbouncer")?;
+        let port = free_port();
+        let name = format!("pgbouncer-{port}.ini");
+        self.give(&name, &format!(
+            "[databases]\n* = host=127.0.0.1 port={} user=trunkline\n[pgbouncer]\nlisten_addr = 127.0.0.1\n\
+             listen_port = {port}\nunix_socket_dir =\nauth_type = any\n{settings}\n",
+            self.port
+        ));
+        let url = self.new_database().replace(&format!(":{}/", self.port), &format!(":{port}/"));
+        Some((Server::start_on(self.command(program).arg(name), port), url))
     }
 
     /// Shuts the server down in good order. Its clients are told, and cut off.

@@ -70,7 +70,7 @@ async fn indexed_names(store: &Store, kind: &str) -> Result<(Vec<String>, bool)>
 pub(crate) async fn keep_up(store: &Store, is_busy: bool) -> Result<()> {
     let backlog = "SELECT (SELECT coalesce(max(id), 0) FROM audit) - through FROM audit_indexed";
     let most = if is_busy { BUSY_BACKLOG } else { QUIET_BACKLOG };
-    let is_due = async || {
+    let is_due = async || -> Result<bool> {
         store.query(backlog, &[]).await?.first().map_or(Ok(false), |row| Ok(row.get::<i64>(0)? > most))
     };
     if is_due().await? {

@@ -48,7 +48,7 @@ pub struct Answer {
 impl Connection {
     /// `hear` gets the text of each notification.
     pub async fn open(address: &Address, hear: impl Fn(String) + Send + 'static) -> Result<Self> {
-        let (client, mut io) = address.connect().await.map_err(Error::Away)?;
+        let (client, mut io) = address.connect().await?;
         let _io = AbortOnDropHandle::new(tokio::spawn(async move {
             while let Some(Ok(message)) = poll_fn(|cx| io.poll_message(cx)).await {
                 if let AsyncMessage::Notification(notification) = message {

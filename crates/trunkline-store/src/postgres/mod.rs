@@ -3,6 +3,7 @@
 mod connection;
 mod dialect;
 mod listener;
+mod pooler;
 mod transaction;
 
 use std::sync::Arc;
@@ -34,6 +35,7 @@ struct Connector(Address);
 
 impl Postgres {
     pub async fn open(address: Address) -> Result<Self> {
+        in_time(pooler::require_own_sessions(&address)).await?;
         let pool = Pool::builder(Connector(address)).max_size(POOL_SIZE).queue_mode(QueueMode::Lifo);
         let this = Self { pool: pool.build().expect("no timeout needs a runtime"), turn: Arc::default() };
         let encoding: String = this.run("SHOW server_encoding", &[]).await?.rows[0].get(0)?;

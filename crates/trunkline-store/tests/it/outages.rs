@@ -121,6 +121,61 @@ async fn tls_checks_the_certificate_and_no_error_holds_the_password() {
 }
 
 #[tokio::test]
+async fn verify_ca_client_certificates_and_passwords_are_as_in_libpq() {
+    let (Some(mut server), Some(stranger)) = (Postgres::start(), Postgres::shared()) else { return };
+    server.run("ALTER SYSTEM SET ssl_ca_file = 'server.crt'");
+    server.run("ALTER ROLE trunkline PASSWORD 'right'");
+    let data = server.folder.path().join("data");
+    let rules = "host postgres all all trust\nhostssl trunkline all all scram-sha-256 clientcert=verify-ca\n";
+    std::fs::write(data.join("pg_hba.conf"), rules).unwrap();
+    server.stop();
+    server.start_again();
+
+    // The certificate is for the address, and not for this name.
+    let url = |password: &str, settings: &str| {
+        let url = server.url().replace("trunkline@127.0.0.1", &format!("trunkline:{password}@localhost"));
+        Place::at(format!("{url}?{settings}").replace("DATA", data.to_str().unwrap()))
+    };
+    let trusting = "sslmode=verify-ca&sslrootcert=DATA/server.crt";
+    let whole = format!("{trusting}&sslcert=DATA/server.crt&sslkey=DATA/server.key");
+    open(&url("right", &whole)).await;
+    let other_authority = format!("rootcert={}/data", stranger.folder.path().display());
+    for (password, settings, hint) in [
+        ("right", whole.replace("verify-ca", "verify-full"), "not valid for name"),
+        ("right", whole.replace("rootcert=DATA", &other_authority), "invalid peer certificate"),
+        ("right", trusting.into(), "requires a valid client certificate"),
+        ("right", format!("{trusting}&sslcert=DATA/server.crt"), "must be given together"),
+        ("wrong", whole.clone(), "PostgreSQL refused the connection: password authentication failed"),
+    ] {
+        let error = refusal(&url(password, &settings), Some(SECRET)).await;
+        assert!(error.contains(hint), "{error}");
+        assert!(password == "right" || !error.contains("away"), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn the_second_host_is_used_when_the_first_hangs() {
+    let Some(server) = Postgres::shared() else { return };
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = server.new_database().replace('@', &format!("@{},", silent.local_addr().unwrap()));
+    assert_eq!(open(&Place::at(url)).await.execute(RAISE, &[]).await.unwrap(), 1);
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_pooler_works_in_session_mode_and_is_refused_by_name_in_transaction_mode() {
+    let Some(server) = Postgres::shared() else { return };
+    let Some((_pooler, url)) = server.behind_pgbouncer("pool_mode = session") else { return };
+    open(&Place::at(url)).await.execute(RAISE, &[]).await.unwrap();
+    for choice in ["server_round_robin = 0", "server_round_robin = 1\nmin_pool_size = 5"] {
+        let (_pooler, url) = server.behind_pgbouncer(&format!("pool_mode = transaction\n{choice}")).unwrap();
+        let error = refusal(&Place::at(url.clone()), Some(SECRET)).await;
+        assert!(error.contains("pool_mode = session"), "{error}");
+        assert_eq!(server.run_in(&url, "SHOW statement_timeout").trim(), "0");
+    }
+}
+
+#[tokio::test]
 async fn a_database_that_cannot_hold_all_text_is_refused() {
     let Some(server) = Postgres::shared() else { return };
     server.run("CREATE DATABASE latin OWNER trunkline ENCODING 'LATIN1' TEMPLATE template0");

@@ -51,7 +51,8 @@ impl Postgres {
     }
 
     async fn connect(&self) -> Result<Client> {
-        let (client, connection) = self.address.connect().await.map_err(crate::Unreachable)?;
+        let (client, connection) =
+            self.address.connect().await.map_err(|error| crate::Unreachable(error.to_string()))?;
         tokio::spawn(connection);
         self.confine(&client).await?;
         Ok(client)
