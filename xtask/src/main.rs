@@ -7,12 +7,13 @@ mod lint;
 mod peers;
 mod shell;
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 
 use anyhow::{Result, bail};
 use shell::run;
-use trunkline_testkit::{cargo, repository};
+use trunkline_testkit::{cargo, list_of_skipped, repository};
 
 const USAGE: &str = "\
 cargo xtask test             install the peers, lint, build, run every test, and try installing
@@ -45,8 +46,8 @@ fn main() -> ExitCode {
 
 fn dispatch(args: &[&str]) -> Result<()> {
     match args {
-        ["test"] => test_everything(),
-        ["test", filters @ ..] => peers::install().and_then(|()| test(filters)),
+        ["test"] => naming_skipped(test_everything),
+        ["test", filters @ ..] => naming_skipped(|| peers::install().and_then(|()| test(filters))),
         ["peers"] => peers::install(),
         ["lint"] => lint::all(),
         ["lint", "rust"] => lint::rust(),
@@ -64,6 +65,20 @@ fn dispatch(args: &[&str]) -> Result<()> {
         }
         _ => bail!("unknown task `{}`\n\n{USAGE}", args.join(" ")),
     }
+}
+
+/// The harness counts a test as passed if it returns for want of a program.
+fn naming_skipped(tests: impl FnOnce() -> Result<()>) -> Result<()> {
+    let list = list_of_skipped();
+    std::fs::create_dir_all(repository().join("target"))?;
+    std::fs::write(&list, "")?;
+    let outcome = tests();
+    let skipped = std::fs::read_to_string(list)?;
+    if !skipped.is_empty() {
+        eprintln!("\nThese did not run, though they are shown as `ok`:");
+        skipped.lines().collect::<BTreeSet<_>>().iter().for_each(|line| eprintln!("  {line}"));
+    }
+    outcome
 }
 
 fn test_everything() -> Result<()> {

@@ -18,7 +18,7 @@ pub use fleet::{FLEET_TOKEN, Site, balancer};
 #[cfg(unix)]
 pub use postgres::Postgres;
 pub use process::{Server, free_port, output_of, stdout_of};
-pub use programs::{cargo, example, find_program, required_program};
+pub use programs::{cargo, example, find_program, list_of_skipped, required_program};
 pub use relay::{Flow, Relay};
 pub use stores::{Place, SECRET};
 

@@ -1,6 +1,7 @@
 //! Finding the programs that Cargo has built, and the system's.
 
 use std::env::{self, consts::EXE_SUFFIX};
+use std::fs::File;
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::Command;
@@ -52,6 +53,13 @@ pub fn required_program(name: &str, package: &str) -> Option<PathBuf> {
         assert!(env::var("CI").as_deref() != Ok("true"), "{advice}");
         // Not `eprintln!`, whose output the harness hides for a test that passes.
         writeln!(std::io::stderr(), "skipped: {advice}").ok();
+        let list = File::options().create(true).append(true).open(list_of_skipped());
+        list.and_then(|mut list| list.write_all(format!("{advice}\n").as_bytes())).ok();
     }
     found
+}
+
+/// The file in which [`required_program`] notes each test that did not run, for the test command's last lines.
+pub fn list_of_skipped() -> PathBuf {
+    crate::repository().join("target/skipped-tests.txt")
 }
