@@ -9,13 +9,13 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use trunkline_core::TargetKind;
-use trunkline_proto::types::ResultType;
-use trunkline_proto::{Fault, Reply, code};
+use trunkline_guard::Outcome;
+use trunkline_proto::{Reply, code};
 
 use crate::Status;
 use crate::catalogue::Route;
 
-const OUTCOMES: [&str; 6] = ["ok", "tool_error", "input_required", "denied", "cancelled", "error"];
+const OUTCOMES: [&str; 7] = ["ok", "tool_error", "input_required", "denied", "limited", "cancelled", "error"];
 /// The upper ends of the buckets, in seconds.
 const BOUNDS: [f64; 11] = [0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 60.0, f64::INFINITY];
 const MAX_SERIES: usize = 20_000;
@@ -43,14 +43,17 @@ impl Series {
     }
 }
 
+/// The audit log's outcome, under the name that metrics have for it.
 pub(crate) fn outcome_of(reply: &Reply) -> &'static str {
-    match reply {
-        Ok(result) if result.is_true("isError") => "tool_error",
-        Ok(result) if ResultType::of(result) == ResultType::InputRequired => "input_required",
-        Ok(_) => "ok",
-        Err(error) if error.code == code::DENIED => "denied",
-        Err(error) if error.fault == Some(Fault::Cancelled) => "cancelled",
-        Err(_) => "error",
+    match Outcome::of(reply) {
+        Outcome::Ok | Outcome::Task => "ok",
+        Outcome::Asked => "input_required",
+        Outcome::Denied => "denied",
+        Outcome::Limited => "limited",
+        Outcome::Cancelled => "cancelled",
+        Outcome::Error if reply.is_ok() => "tool_error",
+        Outcome::Error if reply.as_ref().is_err_and(|error| error.code == code::DENIED) => "denied",
+        Outcome::Error | Outcome::Unknown => "error",
     }
 }
 

@@ -8,6 +8,7 @@ use opentelemetry::propagation::TextMapPropagator;
 use opentelemetry::trace::{SpanKind, Status, TraceContextExt, Tracer, TracerProvider};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::propagation::TraceContextPropagator;
+use opentelemetry_sdk::resource::{EnvResourceDetector, ResourceDetector};
 use opentelemetry_sdk::trace::{SdkTracer, SdkTracerProvider};
 use trunkline_core::{BoxFuture, Context, Layer, Next, TargetKind};
 use trunkline_proto::{Reply, Request};
@@ -23,17 +24,24 @@ pub(crate) struct Traces {
 }
 
 impl Traces {
-    /// Tracing is on when the standard variables name a receiver.
+    /// Tracing is on when the standard variables name a receiver, and do not turn it off.
     pub fn from_environment() -> Result<Option<Arc<Self>>, SetupError> {
-        let is_set = |name: &str| std::env::var_os(name).is_some_and(|value| !value.is_empty());
-        if !is_set("OTEL_EXPORTER_OTLP_ENDPOINT") && !is_set("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") {
+        let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
+        let lists = |list: &str, word: &str| list.split(',').any(|it| it.trim().eq_ignore_ascii_case(word));
+        let receiver =
+            variable("OTEL_EXPORTER_OTLP_ENDPOINT").or(variable("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"));
+        if receiver.is_none()
+            || variable("OTEL_SDK_DISABLED").is_some_and(|it| lists(&it, "true"))
+            || variable("OTEL_TRACES_EXPORTER").is_some_and(|it| !lists(&it, "otlp"))
+        {
             return Ok(None);
         }
         trunkline_tls::install_provider();
         let exporter = opentelemetry_otlp::SpanExporter::builder().with_http().build();
         let exporter = exporter.map_err(|error| SetupError(format!("traces cannot be exported: {error}")))?;
         let mut resource = Resource::builder();
-        if !is_set("OTEL_SERVICE_NAME") {
+        let listed_name = EnvResourceDetector::new().detect().get(&"service.name".into());
+        if variable("OTEL_SERVICE_NAME").is_none() && listed_name.is_none() {
             resource = resource.with_service_name("trunkline");
         }
         let provider = SdkTracerProvider::builder()
@@ -67,10 +75,15 @@ impl Layer for Traces {
             };
             let attributes = [
                 KeyValue::new("mcp.method.name", method),
+                KeyValue::new("mcp.protocol.version", cx.revision.as_str()),
                 KeyValue::new("trunkline.server", target.server.clone()),
             ];
-            let attributes =
-                attributes.into_iter().chain(named.map(|key| KeyValue::new(key, target.name.clone())));
+            let operation = (target.kind == TargetKind::Tool)
+                .then(|| KeyValue::new("gen_ai.operation.name", "execute_tool"));
+            let attributes = attributes
+                .into_iter()
+                .chain(named.map(|key| KeyValue::new(key, target.name.clone())))
+                .chain(operation);
             let span = self.tracer.span_builder(name).with_kind(SpanKind::Server).with_attributes(attributes);
             let (traced, mut onward) =
                 (parent.with_span(span.start_with_context(&self.tracer, &parent)), HashMap::new());
@@ -81,10 +94,18 @@ impl Layer for Traces {
                 .for_each(|(key, value)| request.meta.set(key, value));
 
             let reply = next.call(request, cx).await;
-            let outcome = outcome_of(&reply);
-            if !matches!(outcome, "ok" | "input_required") {
-                traced.span().set_attribute(KeyValue::new("error.type", outcome));
-                traced.span().set_status(Status::error(outcome));
+            let failure = match &reply {
+                Ok(result) => result.is_true("isError").then(|| "tool_error".to_owned()),
+                Err(error) => {
+                    traced
+                        .span()
+                        .set_attribute(KeyValue::new("rpc.response.status_code", error.code.to_string()));
+                    Some(error.code.to_string())
+                }
+            };
+            if let Some(failure) = failure {
+                traced.span().set_attribute(KeyValue::new("error.type", failure));
+                traced.span().set_status(Status::error(outcome_of(&reply)));
             }
             traced.span().end();
             reply

@@ -93,7 +93,11 @@ impl Gate {
             }
         }
         if !limits.is_empty() {
-            passage.slot = throttle.enter(limits).await?;
+            let entered = throttle.enter(limits).await;
+            if entered.as_ref().is_err_and(|refusal| refusal.code == code::BUSY) {
+                throttle.refund(limits).await;
+            }
+            passage.slot = entered?;
         }
         Ok(None)
     }
@@ -203,7 +207,6 @@ fn is_unavailable(error: &RpcError) -> bool {
 /// The outcome of a call that did not get past the gate.
 fn refusal_outcome(reply: &Reply) -> Outcome {
     match (reply, Outcome::of(reply)) {
-        (Err(error), _) if error.code == code::BUSY => Outcome::Limited,
         (Err(error), _) if is_unavailable(error) => Outcome::Error,
         (_, Outcome::Error) => Outcome::Denied,
         (_, outcome) => outcome,

@@ -50,7 +50,8 @@ pub enum Outcome {
 }
 
 impl Outcome {
-    pub(crate) fn of(reply: &Reply) -> Self {
+    /// How a call that gave `reply` is recorded.
+    pub fn of(reply: &Reply) -> Self {
         match reply {
             Ok(result) => match ResultType::of(result) {
                 ResultType::InputRequired => Self::Asked,
@@ -61,6 +62,7 @@ impl Outcome {
             Err(error) if error.fault == Some(Fault::Cancelled) => Self::Cancelled,
             // Only a layer of ours sets a status, so a server cannot pass its failure off as a refusal.
             Err(error) if error.status == Some(403) && error.fault.is_none() => Self::Denied,
+            Err(error) if error.status == Some(429) && error.fault.is_none() => Self::Limited,
             Err(_) => Self::Error,
         }
     }

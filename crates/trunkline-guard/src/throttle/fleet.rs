@@ -64,6 +64,15 @@ impl Throttle {
         Err(rates[refused.get::<i64>(0)? as usize].refusal(wait))
     }
 
+    /// If this fails, the call stays counted.
+    pub(super) async fn refund(&self, rates: &[Rate<'_>]) {
+        for rate in rates {
+            let refund = "UPDATE limit_scopes SET paid_at = paid_at - ?2 WHERE scope = ?1";
+            let _ =
+                self.store.execute(refund, params![&key(rate.scope), rate.interval.as_micros() as i64]).await;
+        }
+    }
+
     pub(super) async fn enter(&self, rooms: &[Room<'_>]) -> Result<Slot<'_>, RpcError> {
         self.is_used.store(true, Ordering::Relaxed);
         let (id, take) = (random_id(), "SELECT take_slot(?1, CAST(?2 AS TEXT[]), CAST(?3 AS BIGINT[]), ?4)");

@@ -61,6 +61,15 @@ impl Throttle {
         Ok(())
     }
 
+    pub(super) fn refund(&self, rates: &[Rate]) {
+        let mut counts = self.0.lock();
+        for rate in rates {
+            if let Some(count) = counts.by_scope.get_mut(rate.scope) {
+                count.paid_at = count.paid_at.checked_sub(rate.interval).unwrap_or(count.paid_at);
+            }
+        }
+    }
+
     pub(super) fn enter<'a>(&'a self, rooms: Vec<Room<'a>>, now: Instant) -> Result<Slot<'a>, RpcError> {
         let mut counts = self.0.lock();
         counts.sweep(now);

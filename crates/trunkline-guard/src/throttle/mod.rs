@@ -69,6 +69,14 @@ impl Throttle {
         }
     }
 
+    /// Takes back what [`Self::spend`] has counted, for a call that another limit has refused.
+    pub async fn refund(&self, limits: &[Limit<'_>]) {
+        match self {
+            Self::Local(throttle) => throttle.refund(&rates(limits)),
+            Self::Fleet(throttle) => Box::pin(throttle.refund(&rates(limits))).await,
+        }
+    }
+
     /// Takes a place under every limit on calls in progress, or under none.
     pub async fn enter<'a>(&'a self, limits: &'a [Limit<'_>]) -> Result<Option<Slot<'a>>, RpcError> {
         let room = |(scope, settings): &'a Limit| Some(Room { scope, most: settings.concurrent?.get() });

@@ -10,7 +10,7 @@ use crate::{Rig, assert_refused, caller, eventually};
 on_both_stores!(
     a_block_from_another_process_stops_running_calls_and_lasts_until_lifted,
     a_user_over_the_rate_uses_up_nothing_of_the_servers,
-    a_place_is_free_again_when_its_call_ends,
+    a_place_is_free_again_when_its_call_ends_and_a_refusal_spends_no_rate,
 );
 
 const HANG: &str = r#"{"hang":true}"#;
@@ -54,9 +54,13 @@ async fn a_user_over_the_rate_uses_up_nothing_of_the_servers(place: Place) {
     assert_eq!(rig.log(json!({ "outcome": "limited" })).await.len(), 8);
 }
 
-async fn a_place_is_free_again_when_its_call_ends(place: Place) {
+async fn a_place_is_free_again_when_its_call_ends_and_a_refusal_spends_no_rate(place: Place) {
     let (rig, cx) = (
-        Rig::on(place, json!({ "servers": { "a": { "perUser": { "concurrent": 1 } } } })).await,
+        Rig::on(
+            place,
+            json!({ "servers": { "a": { "perUser": { "concurrent": 1, "callsPerMinute": 2 } } } }),
+        )
+        .await,
         caller("ada"),
     );
     let running = rig.spawn(cx.clone(), "a__x", HANG);

@@ -154,10 +154,12 @@ async fn applications_share_one_gateway_that_leaves_after_them() {
 
 #[tokio::test]
 async fn prometheus_reads_the_metrics() {
-    let place = Place::new(json!({ "a \"b\"": mock(json!({})) }), json!({}));
+    let place =
+        Place::new(json!({ "a \"b\"": mock(json!({})) }), json!({ "perUser": { "callsPerMinute": 2 } }));
     let (gateway, client) = place.serve().await;
     text(&client, "a_b__pid", json!({})).await;
     client.call("a_b__crash", ()).await.unwrap_err();
+    client.call("a_b__pid", ()).await.unwrap_err();
     std::fs::write(
         place.path("metrics"),
         fetch(http().get(gateway.url().replace("/mcp", "/metrics"))).await.1,
@@ -168,7 +170,10 @@ async fn prometheus_reads_the_metrics() {
         if s.name == 'trunkline_calls_total' and s.value: print(*s.labels.values(), s.value)";
     let counted =
         trunkline_testkit::stdout_of(peers::command("python").args(["-c", parse]).arg(place.path("metrics")));
-    assert_eq!(counted.replace(".0", ""), "a \"b\" a_b__crash error 1\na \"b\" a_b__pid ok 1\n");
+    assert_eq!(
+        counted.replace(".0", ""),
+        "a \"b\" a_b__crash error 1\na \"b\" a_b__pid ok 1\na \"b\" a_b__pid limited 1\n"
+    );
 }
 
 #[tokio::test]
@@ -195,4 +200,29 @@ async fn one_trace_runs_from_the_client_through_the_gateway_to_the_server() {
     let ours = child_of(clients_span).unwrap();
     assert_eq!(&ours[17..], "trunkline tools/call a__work");
     assert!(child_of(&ours[..16]).unwrap().ends_with("tools/call work"), "{}", receiver.log());
+}
+
+#[tokio::test]
+async fn spans_follow_the_standard_variables_and_the_conventions_for_mcp() {
+    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/it/gateway/tracing.py");
+    let receiver = Server::start(peers::command("python").arg(script).arg("receive"));
+    let place = Place::new(
+        json!({ "a": mock(json!({})) }),
+        json!({ "rules": [{ "tools": "a__pid", "action": "deny" }] }),
+    );
+    for (service, variable, value) in [
+        ("disabled", "OTEL_SDK_DISABLED", "TRUE"),
+        ("unexported", "OTEL_TRACES_EXPORTER", "none"),
+        ("edge", "OTEL_TRACES_EXPORTER", "otlp"),
+    ] {
+        let mut serve = place.listen();
+        serve.env("OTEL_EXPORTER_OTLP_ENDPOINT", receiver.url()).env(variable, value);
+        let gateway = Server::start(serve.env("OTEL_RESOURCE_ATTRIBUTES", format!("service.name={service}")));
+        Client::connect(gateway.url()).await.unwrap().call("a__pid", ()).await.unwrap_err();
+        gateway.stop();
+    }
+    let wanted = "edge error.type=-31403 gen_ai.operation.name=execute_tool gen_ai.tool.name=a__pid \
+        mcp.method.name=tools/call mcp.protocol.version=2026-07-28 rpc.response.status_code=-31403 trunkline.server=a";
+    eventually("the span has come", async || receiver.log().contains(wanted)).await;
+    assert_eq!(receiver.log().matches("mcp.method.name").count(), 1, "{}", receiver.log());
 }

@@ -19,6 +19,8 @@ class Receiver(BaseHTTPRequestHandler):
             for span in (span for scope in sender.scope_spans for span in scope.spans):
                 ids = [span.trace_id.hex(), span.parent_span_id.hex(), span.span_id.hex()]
                 print(*ids, about["service.name"], span.name, flush=True)
+                pairs = sorted(f"{item.key}={item.value.string_value}" for item in span.attributes)
+                print(about["service.name"], *pairs, flush=True)
         self.send_response(200)
         self.end_headers()
 
