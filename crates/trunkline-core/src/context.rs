@@ -40,9 +40,13 @@ pub struct Context {
     pub extensions: Extensions,
 }
 
+crate::opaque_debug!(Context);
+
 /// Values by their type, for one call.
 #[derive(Clone, Default)]
 pub struct Extensions(Vec<Arc<dyn Any + Send + Sync>>);
+
+crate::opaque_debug!(Extensions);
 
 impl Extensions {
     /// Adds a value, which hides any earlier one of its type.
@@ -67,6 +71,8 @@ pub struct ClientLink {
     /// Asks the client a question that belongs to no call.
     pub answerer: Arc<dyn Answerer>,
 }
+
+crate::opaque_debug!(ClientLink);
 
 /// Takes a call's notifications. It adds the caller's own progress token or subscription id.
 pub trait Sink: Send + Sync {

@@ -17,6 +17,8 @@ pub struct Desk {
     sink: Mutex<Option<Arc<dyn Sink>>>,
 }
 
+crate::opaque_debug!(Desk);
+
 impl Desk {
     /// Waits until a question has come since the last such wait.
     pub async fn asked(&self) {

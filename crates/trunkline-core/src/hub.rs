@@ -16,6 +16,8 @@ const MAX_WATCHED: usize = 4096;
 #[derive(Default)]
 pub struct Hub(Mutex<Listeners>);
 
+crate::opaque_debug!(Hub);
+
 #[derive(Default)]
 struct Listeners {
     last_id: u64,
@@ -24,6 +26,8 @@ struct Listeners {
 
 /// A place in a [`Hub`], given up when dropped.
 pub struct Listening<'a>(&'a Hub, u64);
+
+crate::opaque_debug!(Listening<'a>);
 
 impl Hub {
     /// Acknowledges a listener, and from then on sends it the notices that `filter` admits.

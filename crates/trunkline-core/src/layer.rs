@@ -83,6 +83,8 @@ pub struct Next<'a> {
     callee: &'a dyn Service,
 }
 
+crate::opaque_debug!(Next<'a>);
+
 impl<'a> Next<'a> {
     /// The way through `layers`, first to last, to `callee`.
     pub fn new(target: &'a Target, layers: &'a [Arc<dyn Layer>], callee: &'a dyn Service) -> Self {

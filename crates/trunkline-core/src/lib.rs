@@ -2,6 +2,7 @@
 //!
 //! Everything is a [`Service`], and a service knows only the modern protocol. [`accept`] turns the
 //! messages of any client into calls of one; [`connect`] makes one out of any server.
+#![warn(missing_debug_implementations)]
 
 pub mod accept;
 pub mod connect;
@@ -10,6 +11,7 @@ pub mod stdio;
 pub mod sync;
 
 mod context;
+mod debug;
 mod desk;
 mod drive;
 mod excerpt;

@@ -25,6 +25,8 @@ pub struct Sealer {
     sealing: Arc<AtomicUsize>,
 }
 
+crate::opaque_debug!(Sealer);
+
 /// What a sealed value is good for. It opens only under an equal binding.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Binding([u8; 32]);

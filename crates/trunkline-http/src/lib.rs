@@ -1,4 +1,5 @@
 //! MCP over HTTP: Streamable HTTP in both eras and the older HTTP+SSE, as a server and as a client.
+#![warn(missing_debug_implementations)]
 
 #[cfg(feature = "client")]
 pub mod client;

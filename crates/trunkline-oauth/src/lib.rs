@@ -13,6 +13,7 @@
 //! let server = ResourceServer::new(ResourceOptions::new("https://id.example.com", "https://mcp.example.com/mcp"))?;
 //! # Ok::<(), trunkline_proto::RpcError>(())
 //! ```
+#![warn(missing_debug_implementations)]
 
 mod client;
 mod jose;

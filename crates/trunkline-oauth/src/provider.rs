@@ -47,6 +47,8 @@ pub struct Refusal {
     pub error: RpcError,
 }
 
+trunkline_core::opaque_debug!(Refusal);
+
 impl Provider {
     /// Finds the metadata of `issuer`, trying the specification's locations in its order.
     pub async fn discover(web: &Web, issuer: &str) -> Result<Option<Self>> {

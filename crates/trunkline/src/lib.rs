@@ -21,6 +21,7 @@
 //! A handler's parameters are the call's arguments, except for these types, which come from the call
 //! itself: [`State`], [`Input`], [`Progress`], [`Cancel`], [`User`], [`Log`], [`Context`] and [`Server`].
 //! `#[argument]` or `#[from_call]` on a parameter overrides that.
+#![warn(missing_debug_implementations)]
 
 extern crate self as trunkline;
 
@@ -32,8 +33,8 @@ pub use client::{Client, ClientBuilder, Notices};
 pub use error::{Error, Result};
 pub use server::*;
 pub use trunkline_core::{
-    Authenticator, BoxFuture, CancellationToken, Context, Credentials, Layer, Limits, Next, Sealer, Service,
-    Target, TargetKind, User,
+    Answerer, Authenticator, Binding, BoxFuture, CancellationToken, ClientLink, Context, Credentials,
+    Extensions, Layer, Limits, Next, SealError, Sealer, Service, Sink, Target, TargetKind, User,
 };
 #[cfg(feature = "http")]
 pub use trunkline_http as http;
@@ -41,9 +42,17 @@ pub use trunkline_macros::{prompt, resource, tool};
 #[cfg(feature = "oauth")]
 pub use trunkline_oauth as oauth;
 pub use trunkline_proto::{
-    Capabilities, Json as RawJson, Method, Object, Reply, Request, Revision, RpcError, code, types,
+    Capabilities, Fault, Json as RawJson, JsonError, MessageLimits, Method, Notification, Object, Reply,
+    Request, Revision, RpcError, code, types,
 };
 pub use {schemars, serde, serde_json};
+
+/// What a transport of your own needs. Give [`ClientBuilder::dial`] a [`Dial`](transport::Dial).
+pub mod transport {
+    pub use bytes::Bytes;
+    pub use trunkline_core::connect::{Dial, Headers, Inbox, Transport, over_stream};
+    pub use trunkline_proto::Message;
+}
 
 /// What most servers and clients need.
 pub mod prelude {

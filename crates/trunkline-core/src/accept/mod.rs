@@ -31,6 +31,8 @@ pub struct Host {
     pub signature: Option<Json>,
 }
 
+crate::opaque_debug!(Host);
+
 impl Host {
     /// Serves `service` in every revision, with the default limits.
     pub fn new(service: impl Service) -> Self {
@@ -78,6 +80,8 @@ pub struct Incoming {
     /// Where the messages that belong to it go.
     pub outlet: Arc<dyn Outlet>,
 }
+
+crate::opaque_debug!(Incoming);
 
 /// The way back to one caller: it puts the caller's own token and id on what the service sends.
 struct Caller {

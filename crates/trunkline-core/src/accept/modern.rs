@@ -19,6 +19,8 @@ pub struct ModernCall {
     subscription: Option<Json>,
 }
 
+crate::opaque_debug!(ModernCall);
+
 impl ModernCall {
     /// `cx` has what the transport knows; the rest comes from the request.
     pub fn new(host: &Host, incoming: Incoming, mut cx: Context) -> Result<Self, RpcError> {

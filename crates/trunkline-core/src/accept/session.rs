@@ -36,6 +36,8 @@ pub struct Session {
     unsent: AtomicUsize,
 }
 
+crate::opaque_debug!(Session);
+
 #[derive(Default)]
 pub(super) struct State {
     pub handshake: Option<Handshake>,

@@ -29,6 +29,8 @@ pub struct Inbox {
     pub closed: CancellationToken,
 }
 
+crate::opaque_debug!(Inbox);
+
 #[derive(Default)]
 pub(super) struct Calls {
     pub last_id: u64,

@@ -49,6 +49,8 @@ pub struct Headers {
     pub mirrored: Vec<(String, String)>,
 }
 
+crate::opaque_debug!(Headers);
+
 /// A way to reach a server, as often as needed.
 pub trait Dial: Send + Sync {
     /// Starts the server, or prepares to talk to it.
@@ -91,6 +93,8 @@ pub struct Options {
     pub tap: Option<Arc<dyn Tap>>,
 }
 
+crate::opaque_debug!(Options);
+
 impl Default for Options {
     fn default() -> Self {
         Self {
@@ -110,6 +114,8 @@ impl Default for Options {
 /// An open connection to a server. Dropping the last clone closes it.
 #[derive(Clone)]
 pub struct Connection(Arc<Link>);
+
+crate::opaque_debug!(Connection);
 
 struct Link {
     wire: exchange::Wire,

@@ -39,6 +39,8 @@ pub struct Spawn {
     on_stderr: Arc<dyn Fn(&str) + Send + Sync>,
 }
 
+crate::opaque_debug!(Spawn);
+
 impl Spawn {
     /// Children made by `prepare`. Each line of their standard error goes to `on_stderr`.
     pub fn new(

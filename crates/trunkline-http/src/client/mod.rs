@@ -26,6 +26,8 @@ pub struct Remote {
     pub ca_file: Option<PathBuf>,
 }
 
+trunkline_core::opaque_debug!(Remote);
+
 impl Remote {
     /// The server at `url`.
     pub fn new(url: impl Into<String>) -> Self {

@@ -18,6 +18,8 @@ pub type Response = http::Response<Body>;
 /// The body of a response: whole, or a stream.
 pub struct Body(Kind);
 
+trunkline_core::opaque_debug!(Body);
+
 enum Kind {
     Whole(Whole),
     Stream(UnsyncBoxBody<Bytes, BoxError>),

@@ -21,6 +21,8 @@ pub struct Guard {
     pub origins: Vec<String>,
 }
 
+trunkline_core::opaque_debug!(Guard);
+
 impl Guard {
     /// Checks `Host`.
     pub fn check_host<'a>(&self, head: &'a Parts) -> Result<&'a str, RpcError> {

@@ -66,6 +66,8 @@ pub struct Options {
     pub public_path: String,
 }
 
+trunkline_core::opaque_debug!(Options);
+
 impl Default for Options {
     fn default() -> Self {
         Self {
@@ -90,6 +92,8 @@ pub struct Endpoint {
     host: Arc<Host>,
     shared: Arc<Shared>,
 }
+
+trunkline_core::opaque_debug!(Endpoint);
 
 struct Shared {
     options: Options,

@@ -72,6 +72,8 @@ pub enum Found {
     Unknown,
 }
 
+trunkline_core::opaque_debug!(Found);
+
 impl Visit<'_> {
     pub(super) fn session_key(&self, id: &str) -> String {
         Binding::new(&[id, &self.user.name, self.head.uri.path().trim_end_matches('/')]).to_text()

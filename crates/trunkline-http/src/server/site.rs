@@ -22,6 +22,8 @@ pub struct Site {
     pub(super) tls: Option<super::Tls>,
 }
 
+trunkline_core::opaque_debug!(Site);
+
 impl Site {
     /// A site for `endpoint`.
     pub fn new(endpoint: Endpoint) -> Self {

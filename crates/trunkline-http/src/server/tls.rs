@@ -17,6 +17,8 @@ const RELOAD_INTERVAL: Duration = Duration::from_secs(1);
 #[derive(Clone)]
 pub struct Tls(TlsAcceptor);
 
+trunkline_core::opaque_debug!(Tls);
+
 #[derive(Debug)]
 struct Files {
     certificate: PathBuf,

@@ -36,6 +36,8 @@ pub struct Pending {
     client: Registration,
 }
 
+trunkline_core::opaque_debug!(Pending);
+
 impl OAuthClient {
     /// Starts a sign-in whose redirect the caller will receive, as a web application does.
     /// `challenge` is the `WWW-Authenticate` value of the server's refusal.

@@ -44,6 +44,8 @@ pub struct OAuthClient {
     confirm_issuer: Option<Arc<ConfirmIssuer>>,
 }
 
+trunkline_core::opaque_debug!(OAuthClient);
+
 struct Shared {
     url: Url,
     options: ClientOptions,

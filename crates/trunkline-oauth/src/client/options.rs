@@ -33,6 +33,8 @@ pub struct ClientOptions {
     pub ca_file: Option<std::path::PathBuf>,
 }
 
+trunkline_core::opaque_debug!(ClientOptions);
+
 impl Default for ClientOptions {
     fn default() -> Self {
         Self {

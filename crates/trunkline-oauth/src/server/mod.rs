@@ -35,6 +35,8 @@ const INTROSPECTION_TRUST: Duration = Duration::from_secs(30);
 #[derive(Clone)]
 pub struct ResourceServer(Arc<Inner>);
 
+trunkline_core::opaque_debug!(ResourceServer);
+
 struct Inner {
     options: ResourceOptions,
     metadata_url: String,

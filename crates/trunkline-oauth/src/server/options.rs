@@ -22,6 +22,8 @@ pub struct ResourceOptions {
     pub introspection: Option<(String, String)>,
 }
 
+trunkline_core::opaque_debug!(ResourceOptions);
+
 impl ResourceOptions {
     pub(super) fn accepts_audience(&self, audience: &str) -> bool {
         self.audiences.iter().any(|ours| ours.trim_end_matches('/') == audience.trim_end_matches('/'))

@@ -1,3 +1,4 @@
+use std::process::Command;
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -10,6 +11,8 @@ use trunkline_proto::{Json, Method, Object, Request, Revision, RpcError};
 
 use super::answers::{Answers, with_defaults};
 use crate::{Client, Result};
+
+type OnLine = dyn Fn(&str) + Send + Sync;
 
 /// Sets up a [`Client`]. Its capabilities follow from the questions that it is given answers for.
 ///
@@ -31,9 +34,12 @@ pub struct ClientBuilder {
     answers: Answers,
     user: Option<Arc<User>>,
     env: Vec<(String, String)>,
+    on_stderr: Option<Arc<OnLine>>,
     #[cfg(feature = "http")]
     remote: trunkline_http::client::Remote,
 }
+
+trunkline_core::opaque_debug!(ClientBuilder);
 
 impl ClientBuilder {
     /// Sets the name and version that servers see.
@@ -97,6 +103,12 @@ impl ClientBuilder {
         self
     }
 
+    /// Gets each line of a child's standard error, which otherwise goes to ours.
+    pub fn on_stderr(mut self, take_line: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        self.on_stderr = Some(Arc::new(take_line));
+        self
+    }
+
     /// Adds a header to each HTTP request.
     #[cfg(feature = "http")]
     pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
@@ -130,13 +142,36 @@ impl ClientBuilder {
         let words = shlex::split(target).filter(|words| !words.is_empty());
         let words = words
             .ok_or_else(|| RpcError::invalid_params("the command line is empty, or has an open quote"))?;
-        let env = self.env.clone();
+        let mut command = Command::new(&words[0]);
+        command.args(&words[1..]);
+        self.start(command).await
+    }
+
+    /// Starts the program of `command` with its arguments, folder and variables, and talks to it on stdio.
+    ///
+    /// Of our own environment the child gets only the basics, such as PATH and HOME.
+    pub async fn start(self, command: Command) -> Result<Client, RpcError> {
+        let (env, on_stderr) = (self.env.clone(), self.on_stderr.clone());
+        // Finding the revision may take more than one start.
         let prepare = move || {
-            let mut command = clean_command(&words[0], env.clone());
-            command.args(&words[1..]);
-            Ok((command, Box::new(()) as _))
+            let mut child = clean_command(command.get_program(), env.clone());
+            child.args(command.get_args());
+            for (name, value) in command.get_envs() {
+                match value {
+                    Some(value) => child.env(name, value),
+                    None => child.env_remove(name),
+                };
+            }
+            if let Some(folder) = command.get_current_dir() {
+                child.current_dir(folder);
+            }
+            Ok((child, Box::new(()) as _))
         };
-        self.dial(&Spawn::new(prepare, |line| eprintln!("{line}"))).await
+        let take_line = move |line: &str| match &on_stderr {
+            Some(take_line) => take_line(line),
+            None => eprintln!("{line}"),
+        };
+        self.dial(&Spawn::new(prepare, take_line)).await
     }
 
     /// Connects by any means.

@@ -39,6 +39,8 @@ pub struct Client {
     limits: Limits,
 }
 
+trunkline_core::opaque_debug!(Client);
+
 impl Client {
     /// A client for a service in this process, such as a [`Server`](crate::Server) under test.
     pub fn new(service: impl Service) -> Self {

@@ -1,6 +1,9 @@
+use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::task::{self, Poll};
 
+use futures_util::Stream;
 use tokio::sync::mpsc;
 use trunkline_core::{CancellationToken, Context, Service, listen};
 use trunkline_proto::types::Filter;
@@ -9,7 +12,7 @@ use trunkline_proto::{Notification, RpcError};
 /// A reader that falls this far behind is cut off.
 const MAX_UNREAD: usize = 4096;
 
-/// A server's change notices. Dropping it ends the subscription.
+/// A server's change notices, as a [`Stream`]. Dropping it ends the subscription.
 pub struct Notices {
     /// What the server agreed to send.
     pub agreed: Filter,
@@ -17,6 +20,8 @@ pub struct Notices {
     cancel: CancellationToken,
     overrun: Arc<AtomicBool>,
 }
+
+trunkline_core::opaque_debug!(Notices);
 
 impl Notices {
     pub(super) async fn open(
@@ -52,6 +57,14 @@ impl Notices {
     /// Whether the subscription was ended because 4,096 notices were unread, so that later ones are lost.
     pub fn is_overrun(&self) -> bool {
         self.overrun.load(Relaxed)
+    }
+}
+
+impl Stream for Notices {
+    type Item = Notification;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut task::Context<'_>) -> Poll<Option<Notification>> {
+        self.received.poll_recv(cx)
     }
 }
 

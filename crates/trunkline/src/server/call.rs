@@ -11,6 +11,8 @@ use crate::{Result, Server};
 #[derive(Clone)]
 pub struct Call(pub(super) Arc<Running>);
 
+trunkline_core::opaque_debug!(Call);
+
 pub(super) struct Running {
     pub server: Server,
     pub request: Request,

@@ -37,6 +37,8 @@ pub struct Definition<T> {
     pub(super) asks_first: bool,
 }
 
+trunkline_core::opaque_debug!(Definition<T>);
+
 /// A tool.
 ///
 /// ```

@@ -14,6 +14,8 @@ use crate::{Call, FromCall, Result, Server};
 /// A value that was given to [`Server::state`].
 pub struct State<T>(pub Arc<T>);
 
+trunkline_core::opaque_debug!(State<T>);
+
 impl<T> std::ops::Deref for State<T> {
     type Target = T;
 
@@ -51,6 +53,8 @@ impl<T: Send + Sync + 'static> FromCall for State<T> {
 #[derive(Clone)]
 pub struct Cancel(CancellationToken);
 
+trunkline_core::opaque_debug!(Cancel);
+
 impl Cancel {
     /// Whether the caller has given up.
     pub fn is_cancelled(&self) -> bool {
@@ -81,6 +85,8 @@ pub struct Progress {
     call: Call,
     last: Mutex<Option<ProgressReport>>,
 }
+
+trunkline_core::opaque_debug!(Progress);
 
 impl Progress {
     /// Reports `done` out of `total`.
@@ -125,6 +131,8 @@ impl FromCall for Progress {
 /// Sends log messages to the caller, at the levels that it has asked for.
 #[derive(Clone)]
 pub struct Log(Call);
+
+trunkline_core::opaque_debug!(Log);
 
 impl Log {
     /// Logs text, or any data.

@@ -35,6 +35,8 @@ use crate::{Call, FromCall, Result, Server};
 /// Questions that are all asked before the first `?` share a round. Each has a key of your choosing.
 pub struct Input(Call);
 
+trunkline_core::opaque_debug!(Input);
+
 /// A question has no answer yet. It is not an error type, so that no error library takes it for one.
 /// If it is swallowed all the same, the question is still asked and the handler's result is dropped.
 #[derive(Debug)]

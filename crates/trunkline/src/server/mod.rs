@@ -41,6 +41,8 @@ use self::registry::Registry;
 #[derive(Clone)]
 pub struct Server(Arc<Parts>);
 
+trunkline_core::opaque_debug!(Server);
+
 #[derive(Clone)]
 struct Parts {
     info: Implementation,

@@ -31,6 +31,8 @@ pub trait TaskStore: Send + Sync + 'static {
 #[derive(Default)]
 pub struct MemoryTasks(Mutex<HashMap<String, TasksOfOneUser>>);
 
+trunkline_core::opaque_debug!(MemoryTasks);
+
 /// By id, each with its expiry.
 type TasksOfOneUser = HashMap<String, (Task, Instant)>;
 

@@ -19,6 +19,22 @@ async fn the_probe_finds_each_revision() {
     }
 }
 
+#[cfg(unix)]
+#[tokio::test]
+async fn a_command_starts_in_its_folder_with_its_variables_and_its_stderr_is_heard() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut command = std::process::Command::new("sh");
+    command
+        .args(["-c", r#"echo "$(pwd -P) $OWN ${HOME:-none} ${CARGO:-none}" >&2; exec "$0""#])
+        .arg(example("fixture"));
+    command.current_dir(&folder).env("OWN", "given").env_remove("HOME");
+    let (sender, mut lines) = tokio::sync::mpsc::unbounded_channel();
+    let client = Client::builder().on_stderr(move |line| _ = sender.send(line.to_owned()));
+    assert!(!client.start(command).await.unwrap().tools().await.unwrap().is_empty());
+    let folder = folder.path().canonicalize().unwrap();
+    assert_eq!(lines.recv().await.unwrap(), format!("{} given none none", folder.display()));
+}
+
 #[tokio::test]
 async fn the_examples_run() {
     let start = async |name| answering().connect(&quoted_example(name)).await.unwrap();

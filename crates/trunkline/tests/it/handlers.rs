@@ -208,6 +208,16 @@ async fn a_watcher_lives_as_long_as_its_subscription() {
     eventually(async || Arc::strong_count(&watchers) == 1).await;
 }
 
+#[tokio::test]
+async fn notices_are_a_stream() {
+    use futures_util::StreamExt;
+    let server = fixture();
+    let notices = Client::new(server.clone()).listen(Filter::lists()).await.unwrap();
+    server.add_tool(ToolDef::new("new", |_: serde_json::Value, _| async {}));
+    let methods: Vec<_> = notices.map(|notice| notice.method.to_string()).take(1).collect().await;
+    assert_eq!(methods, ["notifications/tools/list_changed"]);
+}
+
 struct GuestsOnlyRead;
 
 impl Layer for GuestsOnlyRead {
